@@ -1,0 +1,1 @@
+"""Shapes, the measures they carry, and ways to sample them."""

@@ -1,0 +1,113 @@
+"""A shape as the user stores it: vertices in their own order, with cells and fields."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from register.errors import ShapeError
+
+NORMALS = "Normals"  # the point field that turns with the shape when it is deformed
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A surface, a set of curves or a point cloud, in 2-D or 3-D.
+
+    Attributes
+    ----------
+    points : (N, 2) or (N, 3) float64
+    triangles : (T, 3) indices into `points`; polygons count as their triangles
+    segments : (S, 2) indices into `points`
+    weights : (N,) or None
+        The mass of each point of a cloud, or the density at each vertex of a mesh or curve.
+    fields : arrays with one row per point, by name
+    dataset : the PyVista dataset that the shape came from, if any
+        Only writers look at it, to give back the polygons and cell fields that they were given.
+    """
+
+    points: np.ndarray
+    triangles: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    segments: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    weights: np.ndarray | None = None
+    fields: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    dataset: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        points = _checked_points(self.points)
+        count = len(points)
+        object.__setattr__(self, "points", points)
+        object.__setattr__(self, "triangles", _checked_cells(self.triangles, "triangle", 3, count))
+        object.__setattr__(self, "segments", _checked_cells(self.segments, "segment", 2, count))
+        if self.weights is not None:
+            object.__setattr__(self, "weights", _checked_weights(self.weights, count))
+
+    @property
+    def dimension(self) -> int:
+        return self.points.shape[1]
+
+    @property
+    def kind(self) -> Literal["surface", "curves", "points"]:
+        if len(self.triangles):
+            return "surface"
+        return "curves" if len(self.segments) else "points"
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The simplices that carry the mass: (T, 3), else (S, 2), else each point, (N, 1)."""
+        if self.kind == "points":
+            return np.arange(len(self.points))[:, None]
+        return self.triangles if self.kind == "surface" else self.segments
+
+    def with_points(self, points: np.ndarray) -> "Shape":
+        """Return the same shape with its vertices somewhere else."""
+        return replace(self, points=points)
+
+    def weighted_by(self, name: str) -> "Shape":
+        """Return the same shape with one of its point fields as weights."""
+        if name not in self.fields:
+            known = ", ".join(self.fields) or "none"
+            raise ShapeError(f"there is no point field {name!r} (fields: {known})")
+        return replace(self, weights=self.fields[name])
+
+
+def _numbers(values: Any, name: str) -> np.ndarray:
+    try:
+        return np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise ShapeError(f"{name} must be an array of numbers") from None
+
+
+def _checked_points(values: Any) -> np.ndarray:
+    points = _numbers(values, "points")
+    if points.size == 0:
+        raise ShapeError("there are no points")
+    if points.ndim != 2 or points.shape[1] not in (2, 3):
+        raise ShapeError(f"points must have shape (N, 2) or (N, 3), not {points.shape}")
+    if not np.isfinite(points).all():
+        raise ShapeError(f"vertex {np.isfinite(points).all(axis=1).argmin()} is not finite")
+    return points
+
+
+def _checked_cells(values: Any, name: str, corners: int, count: int) -> np.ndarray:
+    cells = np.asarray(values)
+    if cells.size == 0:
+        return np.empty((0, corners), np.int64)
+    if cells.ndim != 2 or cells.shape[1] != corners or cells.dtype.kind not in "iu":
+        raise ShapeError(f"{name}s must be whole numbers of shape (N, {corners})")
+    if cells.min() < 0 or cells.max() >= count:
+        row, corner = np.argwhere((cells < 0) | (cells >= count))[0]
+        raise ShapeError(f"{name} {row} uses vertex {cells[row, corner]}, but there are {count}")
+    return np.ascontiguousarray(cells, np.int64)
+
+
+def _checked_weights(values: Any, count: int) -> np.ndarray:
+    weights = _numbers(values, "weights")
+    if weights.shape not in ((count,), (count, 1)):
+        raise ShapeError(f"{count} points need one weight each, not shape {weights.shape}")
+    usable = np.isfinite(weights) & (weights >= 0)
+    if not usable.all():
+        raise ShapeError(f"weight {usable.argmin()} is negative or not finite")
+    if not weights.any():
+        raise ShapeError("every weight is zero")
+    return weights.ravel()
