@@ -1,0 +1,28 @@
+"""Radial kernels: a profile from `formulas` with the numbers that it needs."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from register.engine import formulas
+
+LOG2_E = math.log2(math.e)
+
+
+class Kernel(NamedTuple):
+    profile: formulas.Profile
+    constants: tuple[float, ...]
+
+
+def gaussian(widths: float | Sequence[float], weights: Sequence[float] | None = None) -> Kernel:
+    """Return Σ weight · exp(−d² / 2 width²). The weights are positive, and one by default."""
+    widths = list(widths) if isinstance(widths, Sequence) else [widths]
+    constants: list[float] = []
+    for width, weight in zip(widths, weights or [1.0] * len(widths), strict=True):
+        constants += [-LOG2_E / (2 * width**2), math.log2(weight), -1 / width**2]
+    return Kernel(formulas.gaussians, tuple(constants))
+
+
+def power(p: int, factor: float) -> Kernel:
+    """Return factor · |d|^p, for p = 1 or 2."""
+    return Kernel({1: formulas.distance, 2: formulas.square}[p], (factor,))
