@@ -22,7 +22,7 @@ def to_columns(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     for name, values in fields.items():
         components = values.reshape(len(values), -1).T
         for label, column in zip(_labels(name, len(components)), components, strict=True):
-            label = f"{label}_field" if label.lower() in AXES else label
+            label = f"{label}field" if label.lower() in AXES else label
             columns[unused_name(label, columns)] = column
     return columns
 

@@ -7,7 +7,7 @@ and trimesh cannot read a binary file that mixes triangles with quads.
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,8 @@ NAMES = {
 }
 _TYPES = {name: np.dtype(code) for code in NAMES for name in (NAMES[code], np.dtype(code).name)}
 _TYPES |= {"int64": np.dtype("i8"), "uint64": np.dtype("u8")}  # not in the standard, but written
-_BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
+_ByteOrder = Literal["<", ">"]
+_BYTE_ORDERS: dict[str, _ByteOrder] = {"binary_little_endian": "<", "binary_big_endian": ">"}
 
 # By property: an array with a value or a list in each row, or a Python list if their sizes differ.
 Columns = dict[str, Any]
@@ -119,7 +120,9 @@ def _text_columns(element: _Element, lines: Iterator[bytes]) -> Columns:
     return _columns(element, rows)
 
 
-def _binary_columns(element: _Element, body: bytes, start: int, order: str) -> tuple[Columns, int]:
+def _binary_columns(
+    element: _Element, body: bytes, start: int, order: _ByteOrder
+) -> tuple[Columns, int]:
     """Return the element's columns, and the offset at which it ends."""
     offset = start
 

@@ -13,6 +13,7 @@ from register.io.table_numbers import is_number
 _SEPARATORS = "\t;|, "  # the later ones also occur inside numbers and labels
 _SAMPLE_ROWS = 100
 _NOT_COORDINATES = {"id", "index", "label", "name", "weight", "weights", "mass"}
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 _ASK_FOR_HEADER = "add a header that names the coordinates x, y and, in 3-D, z"
 
 
@@ -39,6 +40,9 @@ def parse(text: str) -> Table:
     rows = [row for row in rows if row.cells != header and not _is_comment(row.cells)]
     if not rows:
         raise ShapeError("there are no rows with two or three coordinates")
+    if _SUMMARY.fullmatch(rows[-1].cells[0]):
+        line, cells = rows[-1]
+        raise ShapeError(f"line {line}: {cells[0]!r} may not be a point; delete or rename the row")
     if header and re.fullmatch(r"#+|//", header[0]) and separator == " ":
         header = header[1:]  # NumPy's "# x y z"
     width = max(len(row.cells) for row in rows)
@@ -98,6 +102,8 @@ def _separator(lines: list[str]) -> str:
     }
     data = {separator: list(filter(_is_data, rows)) for separator, rows in samples.items()}
     enough = max(map(len, data.values())) / 2
+    if not enough:  # follow the header, so that the message can name the first bad cell
+        return max(_SEPARATORS, key=lambda s: any(map(_names_axes, samples[s])))
     return max(
         _SEPARATORS,
         key=lambda s: (len(data[s]) >= enough, sum(map(_all_numbers, data[s])) > enough),

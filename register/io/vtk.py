@@ -17,17 +17,25 @@ _OUTPUT_WINDOW_LOCK = threading.Lock()  # VTK has one output window for the whol
 def read_legacy(path: Path) -> Shape:
     from vtkmodules.vtkIOLegacy import vtkDataSetReader
 
-    reader = vtkDataSetReader()
+    reader: Any = vtkDataSetReader()  # its stubs omit that it takes bytes
     # By default only the first array of each kind is read.
     for kind in ("Scalars", "ColorScalars", "Vectors", "Normals", "Tensors", "TCoords", "Fields"):
         getattr(reader, f"ReadAll{kind}On")()
-    return _read(reader, path, "legacy VTK")
+    reader.SetFileName(str(path))
+    content = path.read_bytes()
+    if re.match(rb"(?i).*\n.*\n\s*ascii", content):
+        # If text ends right after a number, VTK silently leaves the missing values uninitialised.
+        reader.SetInputString(content + b"\n")
+        reader.ReadFromInputStringOn()
+    return _read(reader, "legacy VTK")
 
 
 def read_xml(path: Path) -> Shape:
     from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
-    return _read(vtkXMLPolyDataReader(), path, "VTP")
+    reader = vtkXMLPolyDataReader()
+    reader.SetFileName(str(path))
+    return _read(reader, "VTP")
 
 
 def write_legacy(shape: Shape, path: Path) -> None:
@@ -46,14 +54,15 @@ def write_xml(shape: Shape, path: Path) -> None:
     _write(vtkXMLPolyDataWriter(), to_polydata(to_dataset(shape)), path)
 
 
-def _read(reader: Any, path: Path, format_name: str) -> Shape:
+def _read(reader: Any, format_name: str) -> Shape:
     import pyvista as pv
 
-    reader.SetFileName(str(path))
     with _complaints() as complaints:
         reader.Update()
     if complaints:
-        raise ShapeError(f"cut short, damaged or not a {format_name} file ({complaints[0]})")
+        # The pipeline's own "Algorithm ... returned failure" adds nothing to a cause.
+        cause = "" if complaints[0].startswith("Algorithm") else f" ({complaints[0]})"
+        raise ShapeError(f"cut short, damaged or not a {format_name} file{cause}")
     with _complaints() as complaints:
         shape = as_shape(pv.wrap(reader.GetOutput()))
     if complaints:

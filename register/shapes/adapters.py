@@ -249,6 +249,8 @@ def _set_point_data(dataset: Any, fields: dict[str, np.ndarray]) -> None:
     for name, values in arrays.items():
         if values.dtype.kind in "UO":
             dataset.GetPointData().AddArray(_text_array(name, values))
+        elif values.dtype == np.float16:  # which VTK lacks
+            dataset.point_data.set_array(values.astype(np.float32), name)
         else:
             dataset.point_data.set_array(values, name)
     if has_normals:
