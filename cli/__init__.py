@@ -1,0 +1,1 @@
+"""The `register` command. Nothing heavy is imported until a command runs."""

@@ -6,9 +6,9 @@ import pytest
 import pyvista as pv
 from numpy.testing import assert_allclose, assert_array_equal
 
+from register.atomic import replacing
 from register.errors import FileError
 from register.io import read, write
-from register.io.atomic import replacing
 from register.shapes.adapters import as_shape
 from register.shapes.shape import NORMALS, Shape
 

@@ -4,12 +4,18 @@ from register.engine.backends import use_backend
 from register.engine.kernels import Kernel, gaussian, power
 from register.engine.neighbours import nearest
 from register.engine.softmin import plan_average, softmin
-from register.engine.sums import hamiltonian_gradient, kernel_sum, kernel_sum_jacobian
+from register.engine.sums import (
+    hamiltonian_gradient,
+    kernel_matrix,
+    kernel_sum,
+    kernel_sum_jacobian,
+)
 
 __all__ = [
     "Kernel",
     "gaussian",
     "hamiltonian_gradient",
+    "kernel_matrix",
     "kernel_sum",
     "kernel_sum_jacobian",
     "nearest",

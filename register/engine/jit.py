@@ -1,9 +1,11 @@
 """The one way in which this project compiles a function with Numba."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numba
+from numba.core import event
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -13,3 +15,16 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
         return numba.njit(function, **options)
+
+
+def on_compile(callback: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Within the block, call back whenever a function is not found on disk and must be compiled."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            callback()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Listener())

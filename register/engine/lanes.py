@@ -93,7 +93,9 @@ class SimdAlgebra:
         Results far below one become zero, since subnormal products are very slow on some CPUs.
         """
         b = self.builder
-        mantissa, bias, degree, floor = (23, 127, 5, -80) if self.bits == 32 else (52, 1023, 11, -900)
+        mantissa, bias, degree, floor = (
+            (23, 127, 5, -80) if self.bits == 32 else (52, 1023, 11, -900)
+        )
         magic = 1.5 * 2**mantissa + bias  # adding it rounds, and leaves n + bias in the low bits
         rounded = a + magic
         fraction = a - (rounded - magic)

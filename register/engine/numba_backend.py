@@ -24,7 +24,9 @@ def reduce(
     row_arrays = tuple([np.ascontiguousarray(row.numpy(force=True)) for row in rows])
     column_arrays = tuple([np.ascontiguousarray(column.numpy(force=True)) for column in columns])
     count, dtype = len(row_arrays[0]), row_arrays[0].dtype
-    kernel, output_sizes = _kernel(Layout(formula, len(constants), _sizes(row_arrays), _sizes(column_arrays), dtype))
+    kernel, output_sizes = _kernel(
+        Layout(formula, len(constants), _sizes(row_arrays), _sizes(column_arrays), dtype)
+    )
     outputs = tuple([np.empty((count, size), dtype) for size in output_sizes])
     work = functools.partial(kernel, np.array(constants, dtype), row_arrays, column_arrays, outputs)
     threads.over_rows(work, count, len(column_arrays[0]))

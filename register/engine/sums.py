@@ -10,6 +10,7 @@ from register.engine import formulas
 from register.engine.backends import reduce
 from register.engine.formulas import Formula
 from register.engine.kernels import Kernel
+from register.engine.tiled_backend import TensorAlgebra
 
 
 def kernel_sum(kernel: Kernel, x: Tensor, y: Tensor, b: Tensor) -> Tensor:
@@ -28,6 +29,12 @@ def kernel_sum_jacobian(kernel: Kernel, x: Tensor, y: Tensor, b: Tensor) -> Tens
     """Return the derivative of `kernel_sum` in x_i, (N, E, D). It carries no gradient."""
     check_pairs(x, y, b)
     return _sum(formulas.jacobian, kernel, [x], [y, b])[0].unflatten(1, (b.shape[1], -1))
+
+
+def kernel_matrix(kernel: Kernel, x: Tensor) -> Tensor:
+    """Return k(x_i, x_j), (N, N). Unlike all else here it takes N² memory: for small N only."""
+    squares = torch.cdist(x, x).square()
+    return kernel.profile(TensorAlgebra(), kernel.constants, squares, 1)[0]
 
 
 def check_pairs(x: Tensor, y: Tensor, values: Tensor) -> None:

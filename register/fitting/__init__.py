@@ -1,0 +1,8 @@
+"""Find the transform that carries one shape onto another."""
+
+from register.fitting.api import fit
+from register.fitting.compare import distance
+from register.fitting.options import Options
+from register.fitting.result import Result, check_writable, output_paths
+
+__all__ = ["Options", "Result", "check_writable", "distance", "fit", "output_paths"]

@@ -1,5 +1,5 @@
 """Shape files, read and written by their extension."""
 
-from register.io.formats import read, write
+from register.io.formats import load, read, write
 
-__all__ = ["read", "write"]
+__all__ = ["load", "read", "write"]

@@ -6,11 +6,12 @@ A reader or writer raises `ShapeError` with the cause alone; the path is put in 
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from register.atomic import replacing
 from register.errors import FileError, ShapeError
 from register.io import obj, ply, stl, table, vtk
-from register.io.atomic import replacing
+from register.shapes.adapters import as_shape
 from register.shapes.shape import Shape
 
 
@@ -50,6 +51,11 @@ def read(path: str | os.PathLike[str]) -> Shape:
         raise FileError(f"{path}: {error}") from error
     except OSError as error:
         raise FileError(f"{path}: cannot be read: {error.strerror or error}") from error
+
+
+def load(item: Any) -> Shape:
+    """Return the Shape of a path, an array, a tensor, or a PyVista or trimesh object."""
+    return read(item) if isinstance(item, str | os.PathLike) else as_shape(item)
 
 
 def write(shape: Shape, path: str | os.PathLike[str]) -> None:

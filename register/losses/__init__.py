@@ -1,0 +1,39 @@
+"""Data terms: divergences between measures, for a fit or for any torch code."""
+
+from register.errors import OptionError
+from register.losses.divergence import Divergence
+from register.losses.landmarks import Landmarks
+from register.losses.mmd import MMD, Currents, Energy, Varifold
+from register.losses.sinkhorn import Sinkhorn
+from register.losses.term import Loss, Term
+from register.shapes.lengths import Length
+from register.shapes.measure import Measure
+
+__all__ = [
+    "MMD",
+    "Currents",
+    "Divergence",
+    "Energy",
+    "Landmarks",
+    "Loss",
+    "Measure",
+    "Sinkhorn",
+    "Term",
+    "Varifold",
+    "named",
+]
+
+_BY_NAME: dict[str, type[Term]] = {
+    kind.__name__.lower(): kind for kind in (Sinkhorn, MMD, Energy, Currents, Varifold, Landmarks)
+}
+
+
+def named(name: str, **options: Length | None) -> Term:
+    """Return the loss that `--loss NAME` means. An option of None keeps its default."""
+    if name not in _BY_NAME:
+        raise OptionError(f"there is no loss {name!r}; choose from {', '.join(_BY_NAME)}")
+    kind = _BY_NAME[name]
+    given = {option: value for option, value in options.items() if value is not None}
+    for option in given.keys() - kind.__dataclass_fields__:  # type: ignore[attr-defined]
+        raise OptionError(f"the {name} loss has no {option}")
+    return kind(**given)

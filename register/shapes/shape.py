@@ -65,10 +65,17 @@ class Shape:
 
     def weighted_by(self, name: str) -> "Shape":
         """Return the same shape with one of its point fields as weights."""
+        return replace(self, weights=self.numbers(name))
+
+    def numbers(self, name: str) -> np.ndarray:
+        """Return a point field that holds finite numbers."""
         if name not in self.fields:
             known = ", ".join(self.fields) or "none"
             raise ShapeError(f"there is no point field {name!r} (fields: {known})")
-        return replace(self, weights=self.fields[name])
+        values = _numbers(self.fields[name], f"the point field {name!r}")
+        if not np.isfinite(values).all():
+            raise ShapeError(f"the point field {name!r} has a value that is not finite")
+        return values
 
 
 def _numbers(values: Any, name: str) -> np.ndarray:

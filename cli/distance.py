@@ -1,0 +1,60 @@
+"""`register distance`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import DATA_TERM, AsJson, Device, LossName, Weights, length_option
+
+
+def distance(
+    first: Annotated[Path, typer.Argument(metavar="A", help="A shape.")],
+    second: Annotated[Path, typer.Argument(metavar="B", help="Another, in the same frame.")],
+    loss: LossName = "sinkhorn",
+    blur: Annotated[
+        str | None, length_option("Sinkhorn's blur, or the Gaussian's width; 5% by default.")
+    ] = None,
+    reach: Annotated[
+        str | None, length_option("Let Sinkhorn create and destroy mass beyond this length.")
+    ] = None,
+    p: Annotated[
+        int | None,
+        typer.Option(
+            "--p",
+            min=1,
+            max=2,
+            help="The power in Sinkhorn's cost; 2 by default.",
+            rich_help_panel=DATA_TERM,
+        ),
+    ] = None,
+    weights: Weights = None,
+    raw_masses: Annotated[
+        bool,
+        typer.Option(
+            "--raw-masses", help="Do not scale each shape's mass to one.", rich_help_panel=DATA_TERM
+        ),
+    ] = False,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Print the loss between two shapes as they stand, without aligning or deforming them.
+
+    A length L is in the files' units (0.5) or relative to the larger shape's size (1%).
+    """
+    from register import fitting, losses
+
+    term = losses.named(loss, blur=blur, reach=reach, p=p)
+    found = fitting.distance(
+        first, second, term, weights=weights, raw_masses=raw_masses, device=device
+    )
+    if as_json:
+        typer.echo(json.dumps({"loss": loss, **found}))
+    else:
+        lengths = [f"{name} {found[name]:.4g}" for name in ("blur", "reach") if name in found]
+        typer.echo(f"{found['value']:.7g}  ({', '.join([loss, *lengths])})")
+    if not found["converged"]:
+        typer.secho(
+            "warning: Sinkhorn did not converge; try a larger --blur", err=True, fg="yellow"
+        )

@@ -1,0 +1,49 @@
+"""Options and checks that several commands share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from register.errors import FileError, OptionError
+from register.shapes.lengths import in_units
+
+DATA_TERM = "Data term"
+
+
+def checked_length(text: str | None) -> str | None:
+    try:
+        in_units(text or 1, 1.0, "it")
+    except OptionError as error:
+        raise typer.BadParameter(str(error)) from None
+    return text
+
+
+def length_option(help_text: str, panel: str = DATA_TERM) -> typer.models.OptionInfo:
+    return typer.Option(metavar="L", callback=checked_length, help=help_text, rich_help_panel=panel)
+
+
+LossName = Annotated[
+    Literal["sinkhorn", "mmd", "energy", "currents", "varifold", "landmarks"],
+    typer.Option(help="How shapes are compared.", case_sensitive=False, rich_help_panel=DATA_TERM),
+]
+Weights = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FIELD", help="Weigh both shapes by this point field.", rich_help_panel=DATA_TERM
+    ),
+]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute; auto prefers CUDA.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace earlier output.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuse to write over a file that is being read, even with --force."""
+    existing = [path for path in inputs if path.exists()]
+    for output in outputs:
+        if output.exists() and any(output.samefile(path) for path in existing):
+            raise FileError(f"{output}: is an input and would be replaced; write somewhere else")

@@ -1,0 +1,70 @@
+"""The choices that a user has in a fit."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from register.errors import OptionError
+from register.fitting import schedule
+from register.shapes.lengths import Length, in_units
+
+ALIGNMENTS = ("none", "rigid", "similarity", "affine")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keyword options of `fit`. Lengths are in the target's units, or like "1%" of its size.
+
+    Attributes
+    ----------
+    model : one geodesic per scale; one geodesic in all; or one Gaussian and the plain loss
+    quality : trades time for a closer fit
+    align : what is removed before deforming
+    any_pose : search all orientations and scales first
+    allow_mirror : let that search reflect the source
+    partial : the target shows only a part of the source
+    stiffness : multiplies the penalties on the deformation
+    kernel_width : of the finest stage; nothing smaller is deformed
+    weights : the name of a point field that weighs both shapes
+    features : names of point fields whose values should match
+    device : where the pair reductions run; "auto" is CUDA if there is one
+    """
+
+    model: Literal["stages", "geodesic", "textbook"] = "stages"
+    quality: Literal["draft", "standard", "fine"] = "standard"
+    align: Literal["none", "rigid", "similarity", "affine"] = "rigid"
+    any_pose: bool = False
+    allow_mirror: bool = False
+    partial: bool = False
+    stiffness: float = 1.0
+    kernel_width: Length | None = None
+    weights: str | None = None
+    features: tuple[str, ...] = ()
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+    def __post_init__(self) -> None:
+        names = (self.features,) if isinstance(self.features, str) else tuple(self.features)
+        object.__setattr__(self, "features", names)
+        choices = {"model": schedule.MODELS, "quality": schedule.QUALITIES, "align": ALIGNMENTS}
+        for name, known in choices.items():
+            if (value := getattr(self, name)) not in known:
+                raise OptionError(f"{name} must be one of {', '.join(known)}, not {value!r}")
+        if not 0 < self.stiffness < math.inf:
+            raise OptionError(f"stiffness must be a positive number, not {self.stiffness}")
+        if self.kernel_width is not None:
+            in_units(self.kernel_width, 1.0, "the kernel width")
+        if self.allow_mirror and not self.any_pose:
+            raise OptionError("only the pose search can mirror: add --any-pose")
+        if self.any_pose and self.align == "none":
+            raise OptionError("--any-pose is an alignment, so it cannot go with --align none")
+        torch_device(self.device)
+
+
+def torch_device(name: str) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise OptionError(f"device must be one of auto, cpu, cuda, not {name!r}")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise OptionError("device cuda was asked for, but torch finds no CUDA device")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")

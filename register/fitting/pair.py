@@ -1,0 +1,101 @@
+"""A source and a target made ready to deform: checked, cleaned and aligned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from register import engine
+from register.errors import ShapeError
+from register.fitting.alignment import Pose, align
+from register.fitting.checks import shared_dimension
+from register.fitting.options import Options
+from register.fitting.scene import Frame, Scene, centred
+from register.shapes.orientation import SHEET
+from register.shapes.shape import Shape
+from register.shapes.support import Support
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """The aligned source and the target, both in the target's frame."""
+
+    source: Scene
+    target: Scene
+    frame: Frame
+    alignment: Tensor  # (4, 4), in the user's units
+
+    @classmethod
+    def of(
+        cls,
+        sources: Sequence[Shape],
+        targets: Sequence[Shape],
+        landmarks: tuple[Shape, Shape] | None,
+        options: Options,
+    ) -> "Pair":
+        dimension = shared_dimension(sources, targets, landmarks or ())
+        marks = landmarks or (None, None)
+        source, own = _scene("source", sources, marks[0], dimension, options)
+        target, frame = _scene("target", targets, marks[1], dimension, options)
+        as_given = torch.linalg.solve(frame.to_user, own.to_user)
+        pose = align(source, target, Pose.of(as_given, dimension), options)
+        as_given[:dimension, :dimension], as_given[:dimension, 3] = pose.matrix, pose.shift
+        if options.align != "none":
+            as_given[dimension:3, 3] = 0  # flat shapes come into one plane
+        alignment = frame.to_user @ as_given @ own.to_user.inverse()
+
+        source = source.moved(lambda points: pose(points).float())
+        objects = tuple(
+            _facing(ours.inside_out() if ours.outward and pose.mirrors else ours, theirs)
+            for ours, theirs in zip(source.objects, target.objects, strict=True)
+        )
+        ours, theirs = zip(*map(_standardised, objects, target.objects), strict=True)
+        return cls(replace(source, objects=ours), replace(target, objects=theirs), frame, alignment)
+
+    @property
+    def cloud_spacing(self) -> float | None:
+        """The median gap between neighbours in the sparsest cloud, if any object is a cloud."""
+        objects = self.source.objects + self.target.objects
+        clouds = [support.points.numpy() for support in objects if support.is_cloud]
+        gaps = [engine.nearest(x[:: 1 + len(x) // 2000], x, 2)[0][:, -1] for x in clouds]
+        return max((float(np.median(gap)) for gap in gaps), default=None)
+
+
+def _scene(
+    name: str, shapes: Sequence[Shape], landmarks: Shape | None, dimension: int, options: Options
+) -> tuple[Scene, Frame]:
+    try:
+        if options.weights is not None:
+            shapes = [shape.weighted_by(options.weights) for shape in shapes]
+        features = [_features(shape, options.features) for shape in shapes]
+        return centred(shapes, features, landmarks, dimension)
+    except ShapeError as error:
+        raise ShapeError(f"the {name} cannot be fitted: {error}") from None
+
+
+def _features(shape: Shape, names: Sequence[str]) -> np.ndarray | None:
+    return np.column_stack([shape.numbers(name) for name in names]) if names else None
+
+
+def _standardised(source: Support, target: Support) -> tuple[Support, Support]:
+    """Measure features in their standard deviation over both shapes."""
+    if source.features.shape[1] != target.features.shape[1]:
+        raise ShapeError("the source's and the target's features differ in their number of columns")
+    both = torch.cat([source.features, target.features])
+    weights = torch.cat([source.masses, target.masses]) / 2
+    mean = weights @ both
+    spread = (weights @ (both - mean).square()).sqrt()
+    spread = torch.where(spread > 1e-5 * mean.abs(), spread, torch.inf)  # constant: no feature
+    ours, theirs = (replace(s, features=(s.features - mean) / spread) for s in (source, target))
+    return ours, theirs
+
+
+def _facing(source: Support, target: Support) -> Support:
+    """Turn the source over if both are sheets, and their normals point opposite ways."""
+    if source.outward and target.outward:
+        ours, theirs = (side.masses @ side.directions for side in (source, target))  # type: ignore[operator]
+        if min(ours.norm(), theirs.norm()) > SHEET and ours @ theirs < 0:
+            return source.inside_out()
+    return source

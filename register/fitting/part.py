@@ -1,0 +1,71 @@
+"""One object's share of the objective during one stage."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from register.fitting.schedule import Stage
+from register.fitting.stretch import Stretch
+from register.fitting.tracers import Tracers
+from register.losses import Term
+from register.losses.matching import Level, Samples
+from register.shapes.sampling import Pooling
+from register.shapes.support import Support
+
+PATCH_RADIUS = 0.7  # over the stage's final blur
+
+
+class Part:
+    """Samples of one source object and of its target, with the data term and stretch on them."""
+
+    def __init__(
+        self,
+        undeformed: Support,
+        start: Support,
+        target: Support,
+        target_landmarks: Tensor | None,
+        loss: Term,
+        stage: Stage,
+        device: torch.device,
+    ) -> None:
+        radius, self.stage = PATCH_RADIUS * stage.blur, stage
+        self.pooling = Pooling.of(undeformed, radius, stage.most_samples)
+        self.rest = self.pooling.measure(undeformed).to(device)
+        self.stretch = Stretch(self.rest)
+        self.tracers = Tracers(start, self.pooling, loss.oriented)
+        if loss.oriented:  # such a loss weighs by the present area, not the first
+            areas = self.pooling.total(start.masses * start.areas / undeformed.areas)
+            self.rest = replace(self.rest, weights=(areas / areas.sum()).to(device))
+
+        patches = Pooling.of(target, radius, stage.most_samples)
+        goal = replace(patches.measure(target), landmarks=target_landmarks).to(device)
+        self.target = Samples(goal, patches, lambda: target, start.outward and target.outward)
+        self.matcher = loss.matcher()
+
+    def match(
+        self,
+        tracers: Tensor,
+        landmarks: Tensor | None,
+        support: Callable[[], Support],
+        level: Level,
+    ) -> Callable[[Tensor, Tensor | None], Tensor]:
+        """Return the cost of moving the tracers and landmarks on from where they are."""
+        stretch, rotations = self.stretch.about(tracers[: self.pooling.count])
+        template = replace(self.rest, landmarks=landmarks)
+        if template.directions is not None:
+            template = replace(
+                template, directions=(rotations * template.directions[:, None]).sum(2)
+            )
+        measure = self.tracers.measure(tracers, template)
+        source = Samples(measure, self.pooling, support, self.target.outward)
+        data = self.matcher(source, self.target, level)
+
+        def cost(tracers: Tensor, landmarks: Tensor | None) -> Tensor:
+            measure = self.tracers.measure(tracers, replace(template, landmarks=landmarks))
+            if not self.stage.stretch:
+                return data(measure)
+            return data(measure) + self.stage.stretch * level.blur**2 * stretch(measure.points)
+
+        return cost

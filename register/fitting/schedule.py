@@ -1,0 +1,168 @@
+"""What each stage of a fit does, as plain data. Lengths are relative to the target's size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+FIRST_BLUR = 0.075
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One scale of a fit. Reach and the penalties' weights follow the blur b as it falls."""
+
+    blur: float  # b at the stage's last matching
+    reach: float  # over b
+    widths: tuple[float, ...]  # σ of each Gaussian in the kernel, widest first
+    spacing: float  # of the control points, over the narrowest σ
+    most_controls: int
+    most_samples: int
+    matchings: int
+    fewest_steps: int  # of the midpoint rule
+    stretch: float  # the weight of the stretch penalty, over b²
+    energy: float  # the weight of ½ pᵀKp, over b²
+    sliding: float = 0.1
+    overshoot: float = 0.0
+    iterations: int = 4  # of L-BFGS, after each matching
+    weights: tuple[float, ...] = (1.0,)  # of the Gaussians
+    exact: bool = False
+    plain: bool = False
+    on_vertices: bool = False  # control points must also serve later stages, with finer samples
+    continues: bool = False  # refine the previous stage's geodesic, and do not add one
+
+
+Schedule = list[Stage]
+
+# fmt: off
+_STAGES = [
+    #     blur   reach  widths    spacing controls samples matchings steps stretch energy
+    Stage(0.05,  6.0,   (0.15,),  0.60,   100,     400,    8,        8,    15.0,   0.3),
+    Stage(0.028, 4.0,   (0.095,), 0.68,   200,     800,    8,        4,    12.0,   0.5),
+    Stage(0.016, 3.0,   (0.058,), 0.75,   350,     1500,   6,        2,    6.0,    1.0),
+    Stage(0.009, 2.0,   (0.033,), 0.75,   600,     2500,   4,        1,    3.0,    1.0),
+    Stage(0.005, 2.0,   (0.018,), 0.75,   1000,    4000,   2,        1,    1.0,    0.3,
+          sliding=0.3, exact=True),
+]
+# fmt: on
+_CLOUD_REACH = (3.0, 1.73, 1.0, 0.7, 0.5)
+
+
+def for_cells() -> Schedule:
+    """Return the stages for two surfaces or sets of curves."""
+    return list(_STAGES)
+
+
+def for_clouds(spacing: float) -> Schedule:
+    """Return the stages for bare points whose neighbours are typically `spacing` apart."""
+    stages = [
+        replace(stage, reach=reach, matchings=12, stretch=10, energy=3, overshoot=0.6, exact=False)
+        for stage, reach in zip(_STAGES, _CLOUD_REACH, strict=True)
+    ]
+    last = stages[-1]
+    return ending_on(stages, max(last.blur, 0.35 * spacing), max(last.widths[-1], 3 * spacing))
+
+
+def one_geodesic(stages: Schedule) -> Schedule:
+    """Fit the same scales with a single geodesic, whose kernel is a sum over them."""
+    widths = tuple(stage.widths[0] for stage in stages[:4])
+    shares = [(width / widths[0]) ** 2 for width in widths]
+    weights = tuple(share / sum(shares) for share in shares)
+    return [
+        replace(
+            stage,
+            widths=widths,
+            weights=weights,
+            spacing=0.75,
+            most_controls=600,
+            iterations=5,
+            fewest_steps=6,
+            on_vertices=True,
+            continues=index > 0,
+        )
+        for index, stage in enumerate(stages)
+    ]
+
+
+def textbook(stages: Schedule) -> Schedule:
+    """Descend on the plain loss plus the energy, with a single geodesic of one Gaussian."""
+    return [
+        replace(
+            stage,
+            widths=(stages[1].widths[0],),
+            spacing=0.6,
+            most_controls=400,
+            matchings=1,
+            iterations=20,
+            fewest_steps=6,
+            stretch=0.0,
+            energy=0.3,
+            plain=True,
+            on_vertices=True,
+            continues=index > 0,
+        )
+        for index, stage in enumerate(stages[:3])
+    ]
+
+
+def draft(stages: Schedule) -> Schedule:
+    """Skip the fourth stage, and halve the rest."""
+    return [
+        replace(
+            stage,
+            most_controls=stage.most_controls // 2,
+            most_samples=stage.most_samples // 2,
+            matchings=max(2, stage.matchings // 2),
+            fewest_steps=max(1, stage.fewest_steps // 2),
+            widths=stages[min(index, 3)].widths,
+            iterations=3,
+        )
+        for index, stage in enumerate(stages)
+        if index != 3
+    ]
+
+
+def fine(stages: Schedule) -> Schedule:
+    """Take more steps, and add a finer stage."""
+    last = stages[-1]
+    finer = replace(
+        last,
+        blur=0.6 * last.blur,
+        widths=(0.6 * last.widths[0],),
+        most_controls=3000,
+        most_samples=12_000,
+    )
+    return [replace(s, matchings=s.matchings + 2, iterations=6) for s in [*stages, finer]]
+
+
+Rewrite = Callable[[Schedule], Schedule]
+QUALITIES: dict[str, Rewrite] = {"draft": draft, "standard": list, "fine": fine}
+MODELS: dict[str, Rewrite] = {"stages": list, "geodesic": one_geodesic, "textbook": textbook}
+
+
+def stiffened(stages: Schedule, factor: float) -> Schedule:
+    return [replace(s, stretch=s.stretch * factor, energy=s.energy * factor) for s in stages]
+
+
+def ending_on(stages: Schedule, blur: float | None = None, width: float | None = None) -> Schedule:
+    """Make the finest blur and kernel width the ones given, and respace the coarser ones."""
+    blurs = _respaced([stage.blur for stage in stages], blur)
+    scales = sorted({w for stage in stages for w in stage.widths}, reverse=True)
+    widths = dict(zip(scales, _respaced(scales, width), strict=True))
+    return [
+        replace(stage, blur=new_blur, widths=tuple(widths[w] for w in stage.widths))
+        for stage, new_blur in zip(stages, blurs, strict=True)
+    ]
+
+
+def _respaced(lengths: list[float], last: float | None) -> list[float]:
+    """Scale by factors that grow geometrically from one, and let no length fall below `last`."""
+    if last is None:
+        return lengths
+    factor, intervals = last / lengths[-1], len(lengths) - 1
+    coarser = [length * factor ** (k / intervals) for k, length in enumerate(lengths[:-1])]
+    return [max(length, last) for length in [*coarser, last]]
+
+
+def blurs_within(stage: Stage, previous: float) -> list[float]:
+    """Return the blur of each matching, falling geometrically from the previous stage's."""
+    ratio = max(previous / stage.blur, 1.0)
+    return [stage.blur * ratio ** (k / stage.matchings) for k in reversed(range(stage.matchings))]

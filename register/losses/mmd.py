@@ -1,0 +1,111 @@
+"""Kernel norms ½ ‖α − β‖²: Gaussian MMD, energy distance, currents and varifolds."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from register import engine
+from register.errors import ShapeError
+from register.losses.matching import Level, Matcher, Objective, Samples, lifted
+from register.losses.term import DEFAULT_BLUR, Term, in_frame, precision, resolve
+from register.shapes.lengths import Length, in_units
+from register.shapes.measure import Measure
+
+WIDTH_PER_BLUR = 2.0  # in a fit; a Gaussian does not feel beyond its width as transport does
+
+
+class KernelNorm(Term):
+    """½ Σ_ij k(z_i, z_j) w_i·w_j over both measures, with the target's charges w negated."""
+
+    def kernel(self, width: float) -> engine.Kernel:
+        return engine.gaussian(width)
+
+    def charges(self, measure: Measure) -> Tensor:
+        """Return the vector that each point carries, (N, E)."""
+        return measure.weights[:, None]
+
+    def curvature(self, width: float, target_norm: float) -> float:
+        """Estimate the second derivative of the loss when the source is moved off the target."""
+        return target_norm / (2 * width**2)
+
+    def compare(self, source: Measure, target: Measure) -> Tensor:
+        width = resolve(self.blur or DEFAULT_BLUR, source, target)
+        x, y = in_frame(source, target, 1.0)
+        a, b = self.charges(source).to(x), self.charges(target).to(x)
+        kernel = self.kernel(width)
+        value = _half_square(kernel, x, a) + _half_square(kernel, y, b) - _inner(kernel, x, a, y, b)
+        return value.to(precision(source, target))
+
+    def matcher(self) -> Matcher:
+        def match(source: Samples, target: Samples, level: Level) -> Objective:
+            # Below the samples' spacing, the kernel would see them and not the shape.
+            spacing = max(source.pooling.radius, target.pooling.radius)
+            width = level.scaled(self.blur, max(WIDTH_PER_BLUR * level.blur, spacing))
+            kernel, blur = self.kernel(width), width / WIDTH_PER_BLUR
+            y, b = lifted(target.measure, blur), self.charges(target.measure)
+            constant = _half_square(kernel, y, b)
+            curvature = self.curvature(width, 2 * float(constant))
+
+            def objective(moved: Measure) -> Tensor:
+                x, a = lifted(moved, blur), self.charges(moved)
+                return (
+                    _half_square(kernel, x, a) - _inner(kernel, x, a, y, b) + constant
+                ) / curvature
+
+            return objective
+
+        return match
+
+
+@dataclass
+class MMD(KernelNorm):
+    """Maximum mean discrepancy for the kernel exp(−d² / 2 blur²); `blur` is "5%" by default."""
+
+    blur: Length | None = None
+
+    def __post_init__(self) -> None:
+        if self.blur is not None:
+            in_units(self.blur, 1.0, "blur")
+
+
+@dataclass
+class Energy(KernelNorm):
+    """The energy distance: MMD for the kernel −|x − y|. It is a distance for equal masses."""
+
+    def kernel(self, width: float) -> engine.Kernel:
+        return engine.power(1, -1.0)
+
+    def curvature(self, width: float, target_norm: float) -> float:
+        return 0.5 / width  # the loss grows like the gap itself, and gaps are about a width
+
+
+class Currents(MMD):
+    """MMD between mass times direction, so that opposite orientations cancel."""
+
+    oriented = True
+
+    def charges(self, measure: Measure) -> Tensor:
+        if measure.directions is None:
+            name = type(self).__name__.lower()
+            raise ShapeError(f"the {name} loss needs curves, or surfaces in 3-D, on both sides")
+        return measure.weights[:, None] * measure.directions
+
+
+class Varifold(Currents):
+    """MMD weighted by (n·n′)², which sees directions but not their signs."""
+
+    def charges(self, measure: Measure) -> Tensor:
+        vectors = super().charges(measure)
+        assert measure.directions is not None
+        return (vectors[:, :, None] * measure.directions[:, None, :]).flatten(1)
+
+
+def _inner(kernel: engine.Kernel, x: Tensor, a: Tensor, y: Tensor, b: Tensor) -> Tensor:
+    return (a * engine.kernel_sum(kernel, x, y, b)).sum(dtype=torch.float64)
+
+
+def _half_square(kernel: engine.Kernel, x: Tensor, a: Tensor) -> Tensor:
+    """Return ½ ‖α‖². By symmetry, its gradient is the whole gradient through one side."""
+    square = _inner(kernel, x, a, x.detach(), a.detach())
+    return square - square.detach() / 2

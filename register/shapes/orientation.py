@@ -1,0 +1,70 @@
+"""Wind cells consistently, and outward. Files are not trusted with either."""
+
+import numpy as np
+import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from register.shapes.measure import cell_geometry
+
+SHEET = 0.3  # a piece whose mean normal is longer than this is a sheet, with no real inside
+TRUSTED_SHARE = 0.8
+
+
+def orient(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Return the cells rewound, and whether their directions are normals that can be trusted.
+
+    Each piece of a surface in 3-D or a curve in 2-D is turned to enclose a positive volume.
+    That says little about a sheet, so normals are trusted only if most of the mass lies in closed
+    pieces and one sheet, which can be turned to agree with the other shape. Curves in 3-D keep
+    the direction that most of their length has.
+    """
+    corners = torch.from_numpy(points[cells])
+    masses_, directions = cell_geometry(corners[:, 1:] - corners[:, :1])
+    if directions is None:
+        return cells, False
+    masses = masses_.numpy()
+    piece, signs = _consistent_signs(cells, len(points))
+
+    def per_piece(values: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.bincount(piece, masses * column) for column in values.T])
+
+    if cells.shape[1] == points.shape[1]:
+        mass = np.bincount(piece, masses)
+        normals, centres = directions.numpy() * signs[:, None], corners.mean(1).numpy()
+        offsets = centres - (per_piece(centres) / mass[:, None])[piece]
+        votes = np.bincount(piece, masses * (offsets * normals).sum(1))
+        sheets = np.sort(mass[np.linalg.norm(per_piece(normals), axis=1) > SHEET * mass])
+        trusted = bool(sheets[:-1].sum() <= (1 - TRUSTED_SHARE) * mass.sum())
+    else:
+        votes, trusted = np.bincount(piece, masses * signs), False
+    flipped = (signs > 0) == (votes[piece] < 0)
+    return np.where(flipped[:, None], cells[:, ::-1], cells), trusted
+
+
+def _consistent_signs(cells: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each cell's piece, and the ±1 that makes it agree with the rest of that piece.
+
+    Two cells are neighbours when they, and no third, share a facet; they agree when they run
+    through it in opposite senses.
+    """
+    count, corners = cells.shape
+    if corners == 3:
+        start, end = cells.ravel(), np.roll(cells, -1, axis=1).ravel()
+        facets, senses = np.minimum(start, end) * vertex_count + np.maximum(start, end), start < end
+    else:
+        facets, senses = cells.ravel(), np.tile([True, False], count)
+    order = np.argsort(facets)
+    repeats = np.pad(np.diff(facets[order]) == 0, 1)
+    shared = np.flatnonzero(repeats[1:-1] & ~repeats[:-2] & ~repeats[2:])
+    first, second = order[shared], order[shared + 1]
+
+    # Every cell is two nodes, as given and flipped. Joining the versions that agree splits
+    # each piece into its two consistent windings.
+    clash = senses[first] == senses[second]
+    here, there = 2 * (first // corners), 2 * (second // corners) + clash
+    links = (np.r_[here, here ^ 1], np.r_[there, there ^ 1])
+    graph = coo_array((np.ones(2 * len(shared), bool), links), shape=(2 * count, 2 * count))
+    given, flipped = connected_components(graph, directed=False)[1].reshape(-1, 2).T
+    piece = np.unique(np.minimum(given, flipped), return_inverse=True)[1]
+    return piece, np.where(given <= flipped, 1.0, -1.0)
