@@ -55,7 +55,7 @@ def _log_sum(
     summed = Formula(formulas.plan, kernel.profile)
     total, *sums = reduce(summed, kernel.constants, [x, shift], [y, v, *values])
     log_total = total.log2()
-    if guessed and not log_total.abs().max() < SAFE_EXPONENT:
+    if guessed and len(x) and not log_total.abs().max() < SAFE_EXPONENT:
         return _log_sum(kernel, x, y, v, None, *values)
     return log_total - shift, [weighted / total for weighted in sums]
 

@@ -33,7 +33,7 @@ def kernel_sum_jacobian(kernel: Kernel, x: Tensor, y: Tensor, b: Tensor) -> Tens
 
 def kernel_matrix(kernel: Kernel, x: Tensor) -> Tensor:
     """Return k(x_i, x_j), (N, N). Unlike all else here it takes N² memory: for small N only."""
-    squares = torch.cdist(x, x).square()
+    squares = torch.cdist(x, x, compute_mode="donot_use_mm_for_euclid_dist").square()
     return kernel.profile(TensorAlgebra(), kernel.constants, squares, 1)[0]
 
 

@@ -38,7 +38,7 @@ def reduce(
 ) -> list[Tensor]:
     combine = torch.sum if formula.reduction == "sum" else torch.amax
     across = [column.T.contiguous()[:, None, :] for column in columns]
-    height = max(1, TILE_NUMBERS // max(column.numel() for column in columns))
+    height = max(1, TILE_NUMBERS // max(1, *(column.numel() for column in columns)))
     outputs: list[Tensor] = []
     for start in range(0, max(1, len(rows[0])), height):
         down = [row[start : start + height].T.contiguous()[:, :, None] for row in rows]
