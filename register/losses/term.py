@@ -160,14 +160,12 @@ def resolve(length: Length, source: Measure, target: Measure) -> float:
 
 
 def in_frame(source: Measure, target: Measure, unit: float) -> tuple[Tensor, Tensor]:
-    """Return both sets of points, centred and measured in `unit`, in their common precision.
+    """Return both sets of points, centred and measured in `unit`, in float64.
 
     Far from the origin, or at extreme scales, float32 would lose the differences that matter.
     """
     centre = (source.centroid + target.centroid) / 2
-    dtype = torch.promote_types(precision(source, target), torch.float32)
-    x, y = (((m.points.double() - centre) / unit).to(dtype) for m in (source, target))
-    return x, y
+    return (source.points.double() - centre) / unit, (target.points.double() - centre) / unit
 
 
 def precision(source: Measure, target: Measure) -> torch.dtype:
