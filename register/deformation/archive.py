@@ -2,7 +2,6 @@
 
 import os
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from register.errors import FileError
 VERSION = 1
 MOST_BYTES = 2**30
 MOST_STEPS = 10_000
+LARGEST = 1e100  # of a length or a weight, so that its square and inverse square are finite
 
 
 def write(path: str | os.PathLike[str], fields: Mapping[str, Any]) -> None:
@@ -39,14 +39,18 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
             Path(path).open("rb") as file,
             np.lib.npyio.NpzFile(file, allow_pickle=False) as stored,
         ):
-            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MOST_BYTES:
+            members = zipfile.ZipFile(file)
+            if sum(member.file_size for member in members.infolist()) > MOST_BYTES:
                 raise ValueError("it unpacks to more than 1 GiB")
+            if name := members.testzip():
+                raise ValueError(f"{name} fails its checksum")
             version = int(stored["version"])
             fields = _fields(stored) if version <= VERSION else None
     except OSError as error:
         raise FileError(f"{path}: cannot be read: {error.strerror or error}") from error
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, MemoryError) as error:
-        raise FileError(f"{path}: not a transform, or a damaged one: {error.args[0]}") from error
+    except Exception as error:  # zipfile and NumPy raise a dozen kinds for damage
+        reason = error.args[0] if error.args else type(error).__name__
+        raise FileError(f"{path}: not a transform, or a damaged one: {reason}") from error
     if fields is None:
         raise FileError(f"{path}: format version {version} needs a newer release of register")
     return fields
@@ -60,12 +64,14 @@ def _fields(stored: Mapping[str, np.ndarray]) -> dict[str, Any]:
             wanted in (-1, length) for wanted, length in zip(shape, array.shape, strict=True)
         )
         if not (fits and array.size and np.isfinite(array).all()) or (
-            positive and array.min() <= 0
+            positive and not 1 / LARGEST < array.min() <= array.max() < LARGEST
         ):
             raise ValueError(f"{name} has the wrong shape or impossible values")
         return torch.from_numpy(array)
 
     durations = entry("durations", -1, positive=True).tolist()
+    if abs(sum(durations) - 1) > 1e-6:
+        raise ValueError("durations do not add up to one")
     dimension = 2 if stored["control_points_0"].shape[-1:] == (2,) else 3
     geodesics = []
     for index in range(len(durations)):

@@ -39,10 +39,18 @@ class Flow:
         return x
 
     def pull(self, y: Tensor) -> Tensor:
-        """Undo `push` to rounding error, which integrating backwards would not.
+        """Undo `push` to rounding error, which integrating backwards would not."""
+        x = self._preimage(y).detach()
+        if not (torch.is_grad_enabled() and any(t.requires_grad for t in (y, *self.end))):
+            return x
+        # A Newton step of length zero, which has the derivatives of the exact inverse.
+        identity = torch.eye(x.shape[1]).to(x).expand(len(x), -1, -1)
+        gap, (_, jacobian) = y - self.push(x), self.push_with_jacobian(x, identity)
+        return x + torch.linalg.solve(jacobian, (gap - gap.detach())[:, :, None])[:, :, 0]
 
-        Each step's x = y − h v(x) is a contraction as long as `stiffness` is below about 0.7.
-        """
+    @torch.no_grad()
+    def _preimage(self, y: Tensor) -> Tensor:
+        """Each step's x = y − h v(x) is a contraction as long as `stiffness` is below about 0.7."""
         tolerance = max(8 * torch.finfo(y.dtype).eps, 1e-12)
         for step in reversed(self.steps):
             x, rows = y, torch.arange(len(y), device=y.device)

@@ -21,6 +21,7 @@ from register.shapes.shape import NORMALS, Shape
 
 CHUNK = 2**18  # points moved at once, which bounds the memory
 LATEST_TIME = 10.0
+MOST_LENGTHS = 1000  # how far one geodesic may be carried on, in multiples of itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +88,15 @@ class Transform:
         if not abs(time) <= LATEST_TIME:
             raise OptionError(f"time must be between {-LATEST_TIME:g} and {LATEST_TIME:g}")
         working = points.new_empty(0, dtype=torch.promote_types(points.dtype, torch.float32))
-        starts = accumulate(self.durations, initial=0.0)
+        starts, last = accumulate(self.durations, initial=0.0), len(self.geodesics) - 1
         flows = []
-        for geodesic, start, duration in zip(self.geodesics, starts, self.durations, strict=False):
-            earliest = -math.inf if geodesic is self.geodesics[0] else 0.0
-            latest = math.inf if geodesic is self.geodesics[-1] else 1.0
+        for index, (start, duration) in enumerate(zip(starts, self.durations, strict=False)):
+            earliest = -math.inf if index == 0 else 0.0
+            latest = math.inf if index == last else 1.0
             own_time = 1.0 if time == 1 else min(max((time - start) / duration, earliest), latest)
-            flows.append(geodesic.flow(working, own_time))
+            if abs(own_time) > MOST_LENGTHS:
+                raise OptionError(f"time {time:g} is too far beyond a stage that barely moves")
+            flows.append(self.geodesics[index].flow(working, own_time))
         return flows
 
     def _frames(self, device: torch.device) -> tuple[Tensor, Tensor]:
