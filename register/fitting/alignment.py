@@ -1,16 +1,17 @@
 """Choose the rigid, similarity or affine map that comes before the deformation."""
 
+import itertools
 import math
 
 import torch
+from torch import Tensor
 
-from register.fitting.icp import Clouds, Pose, best_fitting, icp, principal_poses
+from register.fitting.icp import Clouds, Pose, best_fitting, icp
 from register.fitting.options import Options
 from register.fitting.scene import Scene
+from register.shapes.measure import Measure
 
-__all__ = ["Pose", "align", "search"]
-
-# ICP harms a change of pose, since it follows the limbs, so its result must be clearly better.
+# ICP follows the limbs when a pose changes, which harms the fit, so it must do clearly better.
 CLEARLY_BETTER = 0.6
 FINALISTS = 8
 
@@ -19,41 +20,77 @@ def align(source: Scene, target: Scene, as_given: Pose, options: Options) -> Pos
     """Return the map from the source's unit frame to the target's."""
     if options.align == "none":
         return as_given
-    scale = float(as_given.matrix[0, 0])
-    clouds = Clouds.of(source, target)
-    identity = torch.eye(len(as_given.shift), dtype=torch.float64)
-    centred = Pose(identity, 0 * as_given.shift)  # also matches the sizes
-    if _landmarks_fix_pose(source, target):
-        pose = best_fitting(source.landmarks, target.landmarks, mirror=options.allow_mirror)
+    clouds = Clouds.of(source, target, options.partial)
+    by_landmarks = _landmark_pose(source.landmarks, target.landmarks, options.allow_mirror)
+    if by_landmarks:
+        pose = by_landmarks
+    elif options.partial:
+        pose = _place_part(clouds, as_given, options)
     elif options.any_pose:
         pose = search(clouds, options.allow_mirror)[0]
     else:
-        refined, costs = icp(clouds, centred.batched(), 30)
-        unmoved = icp(clouds, centred.batched(), 0)[1]
-        import os
-
-        if os.environ.get("DBG"):
-            print("   icp", float(costs / unmoved), float(costs) ** 0.5, refined[0].degrees)
-        pose = refined[0] if costs < CLEARLY_BETTER * unmoved else centred
+        centred = Pose(as_given.matrix / as_given.scale, 0 * as_given.shift).batched()
+        refined, cost = icp(clouds, centred, 20)
+        pose = (refined if cost < CLEARLY_BETTER * icp(clouds, centred, 0)[1] else centred)[0]
     if options.align == "affine":
-        return icp(clouds, pose.batched(), 30, affine=True)[0][0]
+        return icp(clouds, pose.batched(), 30, "affine")[0][0]
     if options.align == "rigid" and not options.any_pose:
-        return Pose(pose.matrix * (scale / pose.scale), pose.shift)
+        factor = as_given.scale / pose.scale  # undoes the scaling about the target's centroid
+        return Pose(factor * pose.matrix, factor * pose.shift)
     return pose
 
 
 def search(clouds: Clouds, mirror: bool) -> tuple[Pose, float]:
-    """Return the best pose found from all ways of matching the principal axes, and its cost."""
-    poses, costs = icp(clouds, principal_poses(clouds, mirror), 8)
-    poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 25)
+    """Return the best similarity found from all ways to match the principal axes, and its cost."""
+    turns = _principal_turns(clouds, mirror)
+    poses, costs = icp(clouds, Pose(turns, 0 * turns[:, 0]), 8)
+    poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 20)
     return poses[int(costs.argmin())], float(costs.min())
 
 
-def _landmarks_fix_pose(source: Scene, target: Scene) -> bool:
-    """Whether both sets of landmarks spread widely enough to tell a rotation."""
-    return all(
-        marks is not None
-        and len(marks) >= marks.shape[1]
-        and torch.linalg.svdvals(marks - marks.mean(0))[-2] > 0.02 * math.sqrt(len(marks))
-        for marks in (source.landmarks, target.landmarks)
+def _place_part(clouds: Clouds, as_given: Pose, options: Options) -> Pose:
+    """Try the target where it is and all over the source. Its size says nothing about the scale."""
+    spreads, axes = _principal_axes(clouds.source)
+    lattice = torch.tensor(list(itertools.product((0.0, -0.7, 0.7), repeat=len(axes))))
+    turns = torch.eye(len(axes), dtype=axes.dtype)[None]
+    if options.any_pose:
+        turns, lattice = (
+            _principal_turns(clouds, options.allow_mirror),
+            lattice[lattice.norm(dim=1) < 0.8],
+        )
+    matrices = (as_given.scale * turns).repeat_interleave(len(lattice), dim=0)
+    centres = ((lattice * spreads) @ axes.T).repeat(len(turns), 1)
+    shifts = -(matrices @ centres[:, :, None])[:, :, 0]
+    starts = Pose(
+        torch.cat([as_given.matrix[None], matrices]), torch.cat([as_given.shift[None], shifts])
     )
+    poses, costs = icp(clouds, starts, 8, "rigid")
+    poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 20, "rigid")
+    return icp(clouds, poses[int(costs.argmin())].batched(), 30)[0][0]
+
+
+def _landmark_pose(ours: Tensor | None, theirs: Tensor | None, mirror: bool) -> Pose | None:
+    """Return the similarity between the landmarks, if they spread enough to tell a rotation."""
+    if ours is None or theirs is None or len(ours) < ours.shape[1]:
+        return None
+    for marks in ours, theirs:
+        if torch.linalg.svdvals(marks - marks.mean(0))[-2] < 0.02 * math.sqrt(len(marks)):
+            return None
+    return best_fitting(ours, theirs, torch.ones(len(ours)), None if mirror else torch.ones(()))
+
+
+def _principal_axes(samples: Measure) -> tuple[Tensor, Tensor]:
+    """Return the standard deviations along the principal axes, and those axes as columns."""
+    covariance = samples.points.T.double().cov(aweights=samples.weights, correction=0)
+    variances, axes = torch.linalg.eigh(covariance)
+    return variances.clamp(min=0).sqrt(), axes
+
+
+def _principal_turns(clouds: Clouds, mirror: bool) -> Tensor:
+    """Return the identity, and each rotation that takes principal axes onto principal axes."""
+    ours, theirs = (_principal_axes(side)[1] for side in (clouds.source, clouds.target))
+    turns = [torch.eye(len(ours), dtype=ours.dtype)]
+    for order in itertools.permutations(range(len(ours))):
+        for signs in itertools.product((1.0, -1.0), repeat=len(ours)):
+            turns.append((theirs[:, order] * ours.new_tensor(signs)) @ ours.T)
+    return torch.stack([turn for turn in turns if mirror or turn.det() > 0])

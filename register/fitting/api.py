@@ -153,7 +153,14 @@ def _schedule(pair: Pair, loss: Term, options: Options) -> schedule.Schedule:
         return share
 
     spacing = pair.cloud_spacing
-    stages = schedule.for_cells() if spacing is None else schedule.for_clouds(spacing)
+    if spacing is not None:
+        stages = schedule.for_clouds(spacing)
+    elif any(support.cells.shape[1] == 3 for support in pair.source.objects):
+        stages = schedule.for_surfaces()
+    else:
+        stages = schedule.for_curves()
+    if options.partial:
+        stages = schedule.for_partial_target(stages)
     stages = schedule.MODELS[options.model](schedule.QUALITIES[options.quality](stages))
     blur, width = (
         relative(loss.blur, "the blur"),

@@ -10,7 +10,7 @@ from register.fitting.scene import Scene
 from register.losses import Divergence, Sinkhorn
 from register.shapes.closest import closest_points
 from register.shapes.measure import Measure, cell_geometry
-from register.shapes.sampling import Pooling
+from register.shapes.sampling import Pooling, spread_over
 
 MOST_QUERIES = 20_000
 GRID_POINTS = 8000
@@ -46,13 +46,6 @@ class Gaps:
         return float(
             ranked[(self.weights[order].cumsum(0) < share).sum().clamp(max=len(order) - 1)]
         )
-
-
-def spread_over(count: int, most: int) -> Tensor:
-    """Return all indices below `count`, or a fixed random choice of `most` of them."""
-    if count <= most:
-        return torch.arange(count)
-    return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:most]
 
 
 def divergence(source: Scene, target: Scene) -> Divergence:

@@ -1,9 +1,8 @@
 """Symmetric iterative closest points, on many starting poses at once."""
 
-import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -66,11 +65,12 @@ class Clouds:
 
     source: Measure
     target: Measure
+    partial: bool  # only the target's samples look for matches
 
     @classmethod
-    def of(cls, source: Scene, target: Scene) -> "Clouds":
+    def of(cls, source: Scene, target: Scene, partial: bool) -> "Clouds":
         normals = all(support.outward for support in source.objects + target.objects)
-        return cls(_sampled(source, normals), _sampled(target, normals))
+        return cls(_sampled(source, normals), _sampled(target, normals), partial)
 
 
 def _sampled(scene: Scene, normals: bool) -> Measure:
@@ -84,22 +84,31 @@ def _sampled(scene: Scene, normals: bool) -> Measure:
     return Measure(points, weights, directions if normals else None, labels)
 
 
-def icp(clouds: Clouds, poses: Pose, iterations: int, affine: bool = False) -> tuple[Pose, Tensor]:
-    """Refine a batch of similarities; return them with their mean squared gaps, (B,)."""
+def icp(
+    clouds: Clouds,
+    poses: Pose,
+    iterations: int,
+    freedom: Literal["rigid", "similarity", "affine"] = "similarity",
+) -> tuple[Pose, Tensor]:
+    """Refine a batch of poses; return them with their mean squared gaps, (B,)."""
     source, target = clouds.source, clouds.target
-    weights = torch.cat([source.weights, target.weights]) / 2
     for iteration in range(iterations + 1):
-        forward_gaps, on_target = _closest(source, poses, target)
-        backward_gaps, on_source = _closest(target, poses.inverse(), source)
+        gaps, x = _closest(target, poses.inverse(), source)
+        y, weights = target.points.expand_as(x), target.weights
+        if not clouds.partial:
+            more_gaps, more_y = _closest(source, poses, target)
+            x = torch.cat([x, source.points.expand_as(more_y)], dim=1)
+            gaps, y = torch.cat([gaps, more_gaps], dim=1), torch.cat([y, more_y], dim=1)
+            weights = torch.cat([weights, source.weights]) / 2
         if iteration == iterations:
             break
-        x = torch.cat([source.points.expand_as(on_target), on_source], dim=1)
-        y = torch.cat([on_target, target.points.expand_as(on_source)], dim=1)
-        if affine:
+        if freedom == "affine":
             poses = _best_affine(x, y, weights, poses)
         else:
-            poses = best_fitting(x, y, weights, handedness=poses.matrix.det().sign())
-    return poses, torch.cat([forward_gaps, backward_gaps], dim=1) @ weights
+            volume = poses.matrix.det()
+            scale = volume.abs() ** (1 / x.shape[2]) if freedom == "rigid" else None
+            poses = best_fitting(x, y, weights, volume.sign(), scale)
+    return poses, gaps @ weights
 
 
 def _closest(ours: Measure, poses: Pose, theirs: Measure) -> tuple[Tensor, Tensor]:
@@ -119,18 +128,21 @@ def _closest(ours: Measure, poses: Pose, theirs: Measure) -> tuple[Tensor, Tenso
 
 
 def best_fitting(
-    x: Any, y: Any, weights: Tensor | None = None, *, mirror: bool = False, handedness: Any = 1.0
+    x: Tensor, y: Tensor, weights: Tensor, handedness: Tensor | None, scale: Tensor | None = None
 ) -> Pose:
-    """Return the similarity from x to y, (…, N, D), with the same scale whichever way it is fitted.
+    """Return the similarity from x to y, (…, N, D), whose determinant has the sign `handedness`.
 
-    Its determinant has the sign `handedness`, or, with `mirror`, whichever fits best.
+    With no handedness it may mirror. With no scale it matches the spreads, which, unlike least
+    squares, does not shrink the source when the matches are poor.
     """
     x, y, x_mean, y_mean, w = _about_means(x, y, weights)
     u, _, vh = torch.linalg.svd((w * y).mT @ x)
-    if not mirror:
+    if handedness is not None:
         u[..., -1] *= (handedness * (u @ vh).det().sign())[..., None]
-    spread_x, spread_y = ((w * z.square()).sum((-2, -1), keepdim=True) for z in (x, y))
-    matrix = u @ vh * (spread_y / spread_x).sqrt()
+    if scale is None:
+        spread_x, spread_y = ((w * z.square()).sum((-2, -1)) + 1e-12 for z in (x, y))
+        scale = (spread_y / spread_x).sqrt()
+    matrix = u @ vh * scale[..., None, None]
     return Pose(matrix, (y_mean - x_mean @ matrix.mT)[..., 0, :])
 
 
@@ -142,23 +154,7 @@ def _best_affine(x: Tensor, y: Tensor, weights: Tensor, previous: Pose) -> Pose:
     return Pose(matrix, (y_mean - x_mean @ matrix.mT)[..., 0, :])
 
 
-def _about_means(x: Tensor, y: Tensor, weights: Tensor | None) -> tuple[Tensor, ...]:
-    w = (torch.ones(x.shape[-2]) if weights is None else weights).double()[..., None]
-    w = w / w.sum(-2, keepdim=True)
+def _about_means(x: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+    w = (weights / weights.sum()).double()[:, None]
     x_mean, y_mean = ((w * z).sum(-2, keepdim=True) for z in (x, y))
     return x - x_mean, y - y_mean, x_mean, y_mean, w
-
-
-def principal_poses(clouds: Clouds, mirror: bool) -> Pose:
-    """Return the identity, and each rotation that takes principal axes onto principal axes."""
-    ours, theirs = (
-        torch.linalg.eigh(side.points.T.double().cov(aweights=side.weights, correction=0))[1]
-        for side in (clouds.source, clouds.target)
-    )
-    identity = torch.eye(len(ours), dtype=torch.float64)
-    matrices = [identity]
-    for order in itertools.permutations(range(len(ours))):
-        for signs in itertools.product((1.0, -1.0), repeat=len(ours)):
-            matrices.append((theirs[:, order] * identity.new_tensor(signs)) @ ours.T)
-    kept = torch.stack([matrix for matrix in matrices if mirror or matrix.det() > 0])
-    return Pose(kept, 0 * kept[:, 0])

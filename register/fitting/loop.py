@@ -53,6 +53,7 @@ def fit_stages(
                 coarsening=blur / schedule[-1].blur,
                 size=pair.frame.size,
                 sliding=stage.sliding,
+                emphasis=stage.emphasis,
                 overshoot=stage.overshoot,
                 exact=stage.exact,
                 plain=stage.plain,

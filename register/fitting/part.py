@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from register.fitting.coverage import coverage
 from register.fitting.schedule import Stage
 from register.fitting.stretch import Stretch
 from register.fitting.tracers import Tracers
 from register.losses import Term
 from register.losses.matching import Level, Samples
+from register.shapes.curvature import bending
 from register.shapes.sampling import Pooling
 from register.shapes.support import Support
 
@@ -41,7 +44,12 @@ class Part:
 
         patches = Pooling.of(target, radius, stage.most_samples)
         goal = replace(patches.measure(target), landmarks=target_landmarks).to(device)
-        self.target = Samples(goal, patches, lambda: target, start.outward and target.outward)
+        outward = start.outward and target.outward
+        self.bending, target_bending = (
+            bending(side, stage.blur) if outward and stage.bending else None
+            for side in (self.pooling.measure(undeformed).to(device), goal)
+        )
+        self.target = Samples(goal, patches, lambda: target, outward, target_bending)
         self.matcher = loss.matcher()
 
     def match(
@@ -59,7 +67,13 @@ class Part:
                 template, directions=(rotations * template.directions[:, None]).sum(2)
             )
         measure = self.tracers.measure(tracers, template)
-        source = Samples(measure, self.pooling, support, self.target.outward)
+        if self.stage.partial:
+            covered = coverage(measure, self.target.support(), level.blur, self.target.outward)
+            weights = template.weights * covered
+            template = replace(template, weights=weights / weights.sum())
+            measure = self.tracers.measure(tracers, template)
+            support = partial(_weighted, support, covered.cpu()[self.pooling.labels])
+        source = Samples(measure, self.pooling, support, self.target.outward, self.bending)
         data = self.matcher(source, self.target, level)
 
         def cost(tracers: Tensor, landmarks: Tensor | None) -> Tensor:
@@ -69,3 +83,8 @@ class Part:
             return data(measure) + self.stage.stretch * level.blur**2 * stretch(measure.points)
 
         return cost
+
+
+def _weighted(support: Callable[[], Support], factors: Tensor) -> Support:
+    whole = support()
+    return replace(whole, masses=whole.masses * factors)

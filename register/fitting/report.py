@@ -21,6 +21,7 @@ from register.fitting.time_steps import journey
 from register.losses import Term
 from register.shapes.adapters import in_space
 from register.shapes.closest import closest_points
+from register.shapes.sampling import spread_over
 from register.shapes.shape import Shape
 
 ROUND_TRIPS = 1000  # vertices taken at random, and as many again where the flow squeezes most
@@ -124,7 +125,7 @@ def _inspect(fitted: Fitted, index: int) -> tuple[Shape, Tensor, int]:
 def _path_length(fitted: Fitted) -> float:
     """Return the mean length of the paths that the source's mass takes."""
     source = fitted.pair.source.measure
-    chosen = figures.spread_over(len(source.points), 2000)
+    chosen = spread_over(len(source.points), 2000)
     stops = [source.points[chosen].to(fitted.transform.geodesics[0].momenta)]
     for geodesic in fitted.transform.geodesics:
         flow = geodesic.flow(stops[0])
@@ -136,7 +137,7 @@ def _path_length(fitted: Fitted) -> float:
 
 def _inverse_error(fitted: Fitted, determinants: Tensor) -> float:
     squeezed = determinants.argsort()[:ROUND_TRIPS]
-    chosen = torch.cat([squeezed, figures.spread_over(len(determinants), ROUND_TRIPS)]).unique()
+    chosen = torch.cat([squeezed, spread_over(len(determinants), ROUND_TRIPS)]).unique()
     start, end = (
         np.concatenate([in_space(shape.points) for shape in shapes])[chosen.numpy()]
         for shapes in (fitted.sources, fitted.deformed)

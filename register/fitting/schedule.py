@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 FIRST_BLUR = 0.075
+PARTIAL_REACH = 1.0
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,13 @@ class Stage:
     stretch: float  # the weight of the stretch penalty, over b²
     energy: float  # the weight of ½ pᵀKp, over b²
     sliding: float = 0.1
+    bending: bool = True  # whether curvature is matched too
+    emphasis: float = 0.0
     overshoot: float = 0.0
     iterations: int = 4  # of L-BFGS, after each matching
     weights: tuple[float, ...] = (1.0,)  # of the Gaussians
     exact: bool = False
+    partial: bool = False  # leave out the samples that the target does not cover
     plain: bool = False
     on_vertices: bool = False  # control points must also serve later stages, with finer samples
     continues: bool = False  # refine the previous stage's geodesic, and do not add one
@@ -35,20 +39,24 @@ Schedule = list[Stage]
 # fmt: off
 _STAGES = [
     #     blur   reach  widths    spacing controls samples matchings steps stretch energy
-    Stage(0.05,  6.0,   (0.15,),  0.60,   100,     400,    8,        8,    15.0,   0.3),
-    Stage(0.028, 4.0,   (0.095,), 0.68,   200,     800,    8,        4,    12.0,   0.5),
-    Stage(0.016, 3.0,   (0.058,), 0.75,   350,     1500,   6,        2,    6.0,    1.0),
-    Stage(0.009, 2.0,   (0.033,), 0.75,   600,     2500,   4,        1,    3.0,    1.0),
-    Stage(0.005, 2.0,   (0.018,), 0.75,   1000,    4000,   2,        1,    1.0,    0.3,
-          sliding=0.3, exact=True),
+    Stage(0.05,  12.0,  (0.13,),  0.60,   120,     400,    8,        6,    15.0,   0.06),
+    Stage(0.028, 5.0,   (0.08,),  0.68,   250,     800,    8,        3,    12.0,   0.15),
+    Stage(0.016, 3.0,   (0.052,), 0.75,   400,     1500,   6,        2,    10.0,   0.7),
+    Stage(0.009, 2.0,   (0.031,), 0.75,   600,     2500,   4,        1,    6.0,    1.5),
+    Stage(0.005, 2.0,   (0.018,), 0.75,   1000,    4000,   2,        1,    1.0,    0.5,
+          sliding=0.3, bending=False, exact=True),
 ]
 # fmt: on
 _CLOUD_REACH = (3.0, 1.73, 1.0, 0.7, 0.5)
 
 
-def for_cells() -> Schedule:
-    """Return the stages for two surfaces or sets of curves."""
+def for_surfaces() -> Schedule:
     return list(_STAGES)
+
+
+def for_curves() -> Schedule:
+    """Along a curve, only its corners can tell where a point belongs, so they pull harder."""
+    return [replace(s, emphasis=12.0, sliding=0.4) if s.bending else s for s in _STAGES]
 
 
 def for_clouds(spacing: float) -> Schedule:
@@ -140,6 +148,11 @@ MODELS: dict[str, Rewrite] = {"stages": list, "geodesic": one_geodesic, "textboo
 
 def stiffened(stages: Schedule, factor: float) -> Schedule:
     return [replace(s, stretch=s.stretch * factor, energy=s.energy * factor) for s in stages]
+
+
+def for_partial_target(stages: Schedule) -> Schedule:
+    """Shorten the reach, since the two masses no longer have to balance."""
+    return [replace(s, partial=True, reach=min(s.reach, PARTIAL_REACH)) for s in stages]
 
 
 def ending_on(stages: Schedule, blur: float | None = None, width: float | None = None) -> Schedule:

@@ -10,7 +10,7 @@ from register.shapes.measure import Measure
 
 NEIGHBOURS = 10
 LOCAL_SCALE = 0.8  # the rest of each sample's scale is the whole shape's
-ELASTIC_STRAIN = 0.03  # beyond it the cost grows linearly, so that joints can bend
+ELASTIC_STRAIN = 0.05  # beyond it the cost grows linearly, so that joints can bend
 
 
 class Stretch:

@@ -11,7 +11,7 @@ from register.shapes.measure import Measure
 from register.shapes.sampling import Pooling
 from register.shapes.support import Support
 
-LIFT = 2.0  # a unit of normal, or a standard deviation of a feature, costs this many blurs
+LIFT = 3.5  # in blurs: the length of a unit normal, or of one standard deviation of a feature
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Level:
     coarsening: float  # `blur` over the blur on which the fit will end
     size: float  # of the target, in the user's units
     sliding: float  # τ, the weight of a gap along the target beside a gap across it
+    emphasis: float  # how much more mass a corner has than a flat part, less one
     overshoot: float  # the share of its previous move that is added to each goal
     exact: bool  # compare the supports themselves, not their samples
     plain: bool  # step on the loss as it is defined, not on a model of it
@@ -42,12 +43,13 @@ class Samples:
     pooling: Pooling
     support: Callable[[], Support]  # a call, since moving every vertex is seldom needed
     outward: bool  # whether both shapes' directions are normals whose signs agree
+    bending: Tensor | None  # (N,), of the undeformed shape, if it is to be matched
 
 
-def lifted(measure: Measure, blur: float, normals: bool = False) -> Tensor:
-    """Return the points with normals and features as more coordinates, so that like meets like."""
-    extras = [measure.directions if normals else None, measure.features]
-    return torch.cat([measure.points, *(LIFT * blur * e for e in extras if e is not None)], dim=1)
+def lifted(measure: Measure, blur: float, *extras: Tensor | None) -> Tensor:
+    """Return the points with extras and features as more coordinates, so that like meets like."""
+    present = [extra for extra in (*extras, measure.features) if extra is not None]
+    return torch.column_stack([measure.points, *(LIFT * blur * extra for extra in present)])
 
 
 Objective = Callable[[Measure], Tensor]  # of the moved source

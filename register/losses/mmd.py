@@ -13,10 +13,14 @@ from register.shapes.lengths import Length, in_units
 from register.shapes.measure import Measure
 
 WIDTH_PER_BLUR = 2.0  # in a fit; a Gaussian does not feel beyond its width as transport does
+RESOLVED = 1e-3  # the share of its terms below which a float32 difference has too few digits
+ROUNDING = 1e-9  # and below which a negative one is zero; the energy of unequal masses can be less
 
 
 class KernelNorm(Term):
     """½ Σ_ij k(z_i, z_j) w_i·w_j over both measures, with the target's charges w negated."""
+
+    degree = 0  # the kernel has the units of a length to this power
 
     def kernel(self, width: float) -> engine.Kernel:
         return engine.gaussian(width)
@@ -31,11 +35,16 @@ class KernelNorm(Term):
 
     def compare(self, source: Measure, target: Measure) -> Tensor:
         width = resolve(self.blur or DEFAULT_BLUR, source, target)
-        x, y = in_frame(source, target, 1.0)
-        a, b = self.charges(source).to(x), self.charges(target).to(x)
-        kernel = self.kernel(width)
-        value = _half_square(kernel, x, a) + _half_square(kernel, y, b) - _inner(kernel, x, a, y, b)
-        return value.to(precision(source, target))
+        x, y = in_frame(source, target, width)
+        parts = x, self.charges(source), y, self.charges(target)
+        kernel, dtype = self.kernel(1.0), precision(source, target)
+        working = torch.promote_types(dtype, torch.float32)
+        value, own = _half_square_gap(kernel, *(part.to(working) for part in parts))
+        if working is torch.float32 and not value.abs() > RESOLVED * own.abs():
+            value, own = _half_square_gap(kernel, *(part.double() for part in parts))
+        if -ROUNDING * own.abs() < value < 0:
+            value = value - value.detach()
+        return (value * width**self.degree).to(dtype)
 
     def matcher(self) -> Matcher:
         def match(source: Samples, target: Samples, level: Level) -> Objective:
@@ -73,11 +82,13 @@ class MMD(KernelNorm):
 class Energy(KernelNorm):
     """The energy distance: MMD for the kernel −|x − y|. It is a distance for equal masses."""
 
+    degree = 1
+
     def kernel(self, width: float) -> engine.Kernel:
         return engine.power(1, -1.0)
 
     def curvature(self, width: float, target_norm: float) -> float:
-        return 0.5 / width  # the loss grows like the gap itself, and gaps are about a width
+        return 0.06 / width  # the loss grows like the gap itself, and gaps are about a width
 
 
 class Currents(MMD):
@@ -99,6 +110,14 @@ class Varifold(Currents):
         vectors = super().charges(measure)
         assert measure.directions is not None
         return (vectors[:, :, None] * measure.directions[:, None, :]).flatten(1)
+
+
+def _half_square_gap(
+    kernel: engine.Kernel, x: Tensor, a: Tensor, y: Tensor, b: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return ½ ‖α − β‖², and the ½ ‖α‖² + ½ ‖β‖² that cancel in it."""
+    own = _half_square(kernel, x, a) + _half_square(kernel, y, b)
+    return own - _inner(kernel, x, a, y, b), own
 
 
 def _inner(kernel: engine.Kernel, x: Tensor, a: Tensor, y: Tensor, b: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from register.shapes.closest import closest_points
 from register.shapes.measure import Measure, unit
 
 TOLERANCE = 0.02
-MOST_ITERATIONS = 15
+MOST_ITERATIONS = 6  # each solve starts from the last, and more change no fit
 OUTLIER_BLURS = 2.0  # a closest point farther than this pulls no harder
 TANGENTIAL_GAIN = 1.7  # closest points understate how far a surface has to slide
 
@@ -28,8 +28,7 @@ class TransportPulls:
 
     def __call__(self, source: Samples, target: Samples, level: Level) -> Objective:
         here = source.measure.points
-        x, y = (lifted(side.measure, level.blur, source.outward) for side in (source, target))
-        a, b = source.measure.weights.double(), target.measure.weights.double()
+        (x, a), (y, b) = _described(source, level), _described(target, level)
         cross = Problem(x / level.blur, a, y / level.blur, b, 1.0, (level.reach / level.blur) ** 2)
         own = cross.source_to_itself
         if self.cross is None or self.own is None:
@@ -48,7 +47,16 @@ class TransportPulls:
             goals += level.overshoot * (here - self.previous)
         self.previous = here
         normals = unit(matched[:, dimension : 2 * dimension]) if source.outward else None
-        return springs(goals, source.measure.weights * stiffness, normals, level.sliding)
+        return springs(goals, a.float() * stiffness, normals, level.sliding)
+
+
+def _described(side: Samples, level: Level) -> tuple[Tensor, Tensor]:
+    """Return the points lifted by normals and bending, and masses that stress the corners."""
+    normals = side.measure.directions if side.outward else None
+    masses = side.measure.weights.double()
+    if side.bending is not None:
+        masses = masses * (1 + level.emphasis * side.bending.abs())
+    return lifted(side.measure, level.blur, normals, side.bending), masses / masses.sum()
 
 
 def closest_point_pulls(source: Samples, target: Samples, level: Level) -> Objective:

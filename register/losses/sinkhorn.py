@@ -54,6 +54,8 @@ class Sinkhorn(Term):
             raise OptionError(f"p must be 1 or 2, not {self.p}")
         if self.tolerance is not None and not self.tolerance > 0:
             raise OptionError(f"tolerance must be positive, not {self.tolerance}")
+        if not (isinstance(self.max_iterations, int) and self.max_iterations >= 0):
+            raise OptionError(f"max_iterations must be a count, not {self.max_iterations}")
 
     def compare(self, source: Measure, target: Measure) -> Tensor:
         result = self.solve(source, target)
@@ -77,11 +79,12 @@ class Sinkhorn(Term):
         warm = Potentials(*(g / epsilon for g in start.potentials)) if start else None
         if warm and (warm.source.shape, warm.target.shape) != (a.shape, b.shape):
             raise ShapeError("a warm start must come from the same numbers of points")
-        tolerance = self.tolerance or (1e-5 if x.dtype is torch.float64 else 1e-3)
+        dtype = precision(source, target)
+        tolerance = self.tolerance or (1e-5 if dtype is torch.float64 else 1e-3)
         result = divergence(problem, tolerance, self.max_iterations, warm)
         return replace(
             result,
-            value=(result.value * epsilon).to(precision(source, target)),
+            value=(result.value * epsilon).to(dtype),
             potentials=Potentials(*(g * epsilon for g in result.potentials)),
         )
 

@@ -46,6 +46,13 @@ class Pooling:
         )
 
 
+def spread_over(count: int, most: int) -> Tensor:
+    """Return all indices below `count`, or a fixed random choice of `most` of them."""
+    if count <= most:
+        return torch.arange(count)
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:most]
+
+
 def farthest_points(points: Tensor, radius: float, most: int) -> tuple[Tensor, Tensor, float]:
     """Pick points, each the farthest from those before, until all lie within `radius` of one.
 
