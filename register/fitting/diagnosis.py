@@ -1,5 +1,102 @@
-SETTLED = 0.5
+"""Say when a fit should not be trusted, why, and what to try. Lengths are relative to the size."""
+
+from typing import Any
+
+import torch
+
+from register.fitting.alignment import search
+from register.fitting.icp import Clouds, Pose, icp
+from register.fitting.options import Options
+from register.fitting.pair import Pair
+from register.fitting.scene import Scene
+from register.fitting.time_steps import TOLERANCE
+
+SETTLED = 0.5  # a stage has converged if its last matching moved the samples fewer blurs than this
+SIZE_RATIO = 2.2  # just below that of inches to centimetres
+BETTER_POSE = 0.72  # the ratio of ICP costs at which another pose is more believable
+CLOSE = 0.005  # the mean distance within which two meshes or curves fit; twice that for clouds
+SHRUNK, SHRUNK_SHARE = 0.1, 0.02
+FLIPPED_SHARE = 0.01
+
+Report = dict[str, Any]
 
 
-def warnings_for(report: dict, pair: object, options: object) -> list[str]:
-    return []
+def warnings_for(report: Report, pair: Pair, arrived: Scene, options: Options) -> list[str]:
+    found = (
+        _units(pair, options),
+        _pose(pair, options),
+        _poor_fit(report, pair),
+        _collapse(report, pair, arrived),
+        _unconverged(report),
+    )
+    return [warning for warning in found if warning]
+
+
+def _units(pair: Pair, options: Options) -> str | None:
+    ratio = pair.source.measure.size  # the target's is one
+    largest = SIZE_RATIO * (3 if options.partial else 1)
+    if 1 / SIZE_RATIO < ratio < largest:
+        return None
+    return (
+        f"The source is {ratio:.3g} times the size of the target, so their units may differ. "
+        "Convert one of them, or use --align similarity."
+    )
+
+
+def _pose(pair: Pair, options: Options) -> str | None:
+    if options.allow_mirror or options.partial or pair.source.landmarks is not None:
+        return None
+    centroid, size = pair.source.measure.centroid.float(), pair.source.measure.size
+    clouds = Clouds.of(pair.source.moved(lambda x: (x - centroid) / size), pair.target, False)
+    unmoved = Pose.of(torch.eye(4, dtype=torch.float64), pair.frame.dimension)
+    used, cost = icp(clouds, unmoved.batched(), 20)
+    best, best_cost = search(clouds, mirror=True)
+    if not best_cost < BETTER_POSE * cost - 1e-4 or not (best.mirrors or best.degrees > 30):
+        return None
+    if best.mirrors and search(clouds, mirror=False)[1] > best_cost / BETTER_POSE:
+        return "The source looks like a mirror image of the target. Use --any-pose --allow-mirror."
+    return "The source matches the target better in another pose. Use --any-pose, or --landmarks."
+
+
+def _poor_fit(report: Report, pair: Pair) -> str | None:
+    spacing, after = pair.cloud_spacing, report["distance"]["after"]
+    limit = report["size"] * (CLOSE if spacing is None else max(2 * CLOSE, spacing))
+    if after["mean"] <= limit and after["p95"] <= 3 * limit:
+        return None
+    return (
+        f"The fit is poor: the shapes are still {after['mean']:.3g} apart on average, and 5% of "
+        f"them over {after['p95']:.3g}. See the residual field. Try --landmarks, a lower "
+        "--stiffness, or --partial if the target lacks a part."
+    )
+
+
+def _collapse(report: Report, pair: Pair, arrived: Scene) -> str | None:
+    shrunk, triangles = 0.0, 0
+    for share, before, after in zip(
+        arrived.shares, pair.source.objects, arrived.objects, strict=True
+    ):
+        growth = after.areas / before.areas
+        shrunk += share * float(before.masses[growth < SHRUNK * (before.masses @ growth)].sum())
+        triangles += len(before.cells)
+    if shrunk > SHRUNK_SHARE:
+        what = f"{shrunk:.0%} of it shrank to under a tenth of its extent"
+    elif report["flipped_faces"] > FLIPPED_SHARE * triangles:
+        what = f"{report['flipped_faces']} of its faces flipped"
+    else:
+        return None
+    return (
+        f"Part of the source collapsed: {what}. "
+        "Use --partial if the target lacks that part, or raise --stiffness."
+    )
+
+
+def _unconverged(report: Report) -> str | None:
+    last = report["stages"][-1]
+    if report["integration_error"] > TOLERANCE * report["size"]:
+        return "The flow did not converge in time: it is too violent. Raise --stiffness."
+    if not last["converged"]:
+        return (
+            f"The fit did not converge: the source was still moving by {last['moves'][-1]:.3g} "
+            "a round when it ended. Try --quality fine, or a closer start."
+        )
+    return None

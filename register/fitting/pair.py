@@ -10,8 +10,8 @@ from torch import Tensor
 from register import engine
 from register.errors import ShapeError
 from register.fitting.alignment import align
-from register.fitting.icp import Pose
 from register.fitting.checks import shared_dimension
+from register.fitting.icp import Pose
 from register.fitting.options import Options
 from register.fitting.scene import Frame, Scene, centred
 from register.shapes.orientation import SHEET

@@ -22,7 +22,7 @@ class Stage:
     stretch: float  # the weight of the stretch penalty, over b²
     energy: float  # the weight of ½ pᵀKp, over b²
     sliding: float = 0.1
-    bending: bool = True  # whether curvature is matched too
+    bending: bool = False  # whether curvature is matched too
     emphasis: float = 0.0
     overshoot: float = 0.0
     iterations: int = 4  # of L-BFGS, after each matching
@@ -39,12 +39,16 @@ Schedule = list[Stage]
 # fmt: off
 _STAGES = [
     #     blur   reach  widths    spacing controls samples matchings steps stretch energy
-    Stage(0.05,  12.0,  (0.13,),  0.60,   120,     400,    8,        6,    15.0,   0.06),
-    Stage(0.028, 5.0,   (0.08,),  0.68,   250,     800,    8,        3,    12.0,   0.15),
-    Stage(0.016, 3.0,   (0.052,), 0.75,   400,     1500,   6,        2,    10.0,   0.7),
-    Stage(0.009, 2.0,   (0.031,), 0.75,   600,     2500,   4,        1,    6.0,    1.5),
-    Stage(0.005, 2.0,   (0.018,), 0.75,   1000,    4000,   2,        1,    1.0,    0.5,
-          sliding=0.3, bending=False, exact=True),
+    Stage(0.05,  12.0,  (0.13,),  0.60,   120,     400,    8,        6,    15.0,   0.06,
+          iterations=3),
+    Stage(0.028, 5.0,   (0.08,),  0.68,   250,     800,    8,        3,    12.0,   0.15,
+          iterations=3, bending=True, emphasis=3.0),
+    Stage(0.016, 3.0,   (0.052,), 0.75,   400,     1500,   6,        2,    8.0,    0.5,
+          bending=True, emphasis=3.0),
+    Stage(0.009, 2.0,   (0.031,), 0.75,   600,     2500,   3,        1,    4.0,    0.8,
+          bending=True),
+    Stage(0.005, 2.0,   (0.018,), 0.75,   1000,    4000,   4,        1,    1.0,    0.3,
+          sliding=0.3, exact=True),
 ]
 # fmt: on
 _CLOUD_REACH = (3.0, 1.73, 1.0, 0.7, 0.5)
@@ -56,13 +60,23 @@ def for_surfaces() -> Schedule:
 
 def for_curves() -> Schedule:
     """Along a curve, only its corners can tell where a point belongs, so they pull harder."""
-    return [replace(s, emphasis=12.0, sliding=0.4) if s.bending else s for s in _STAGES]
+    return [replace(s, emphasis=16.0, sliding=0.4) if s.bending else s for s in _STAGES]
 
 
 def for_clouds(spacing: float) -> Schedule:
     """Return the stages for bare points whose neighbours are typically `spacing` apart."""
     stages = [
-        replace(stage, reach=reach, matchings=12, stretch=10, energy=3, overshoot=0.6, exact=False)
+        replace(
+            stage,
+            reach=reach,
+            matchings=12,
+            stretch=10,
+            energy=3,
+            overshoot=0.6,
+            iterations=4,
+            bending=False,
+            exact=False,
+        )
         for stage, reach in zip(_STAGES, _CLOUD_REACH, strict=True)
     ]
     last = stages[-1]
@@ -72,7 +86,7 @@ def for_clouds(spacing: float) -> Schedule:
 def one_geodesic(stages: Schedule) -> Schedule:
     """Fit the same scales with a single geodesic, whose kernel is a sum over them."""
     widths = tuple(stage.widths[0] for stage in stages[:4])
-    shares = [(width / widths[0]) ** 2 for width in widths]
+    shares = [(width / widths[0]) ** 1.5 for width in widths]
     weights = tuple(share / sum(shares) for share in shares)
     return [
         replace(
@@ -81,7 +95,9 @@ def one_geodesic(stages: Schedule) -> Schedule:
             weights=weights,
             spacing=0.75,
             most_controls=600,
-            iterations=5,
+            matchings=max(stage.matchings, stages[2].matchings),
+            iterations=stages[-1].iterations,
+            energy=stages[0].energy,
             fewest_steps=6,
             on_vertices=True,
             continues=index > 0,

@@ -88,7 +88,7 @@ class Energy(KernelNorm):
         return engine.power(1, -1.0)
 
     def curvature(self, width: float, target_norm: float) -> float:
-        return 0.06 / width  # the loss grows like the gap itself, and gaps are about a width
+        return 0.03 / width  # the loss grows like the gap itself, and gaps are about a width
 
 
 class Currents(MMD):
