@@ -1,5 +1,6 @@
 """Put the commands together, and turn errors into one line."""
 
+import gc
 import sys
 from typing import Annotated, Any
 
@@ -62,3 +63,13 @@ def main(
     `register SOURCE TARGET` is short for `register fit SOURCE TARGET`.
     See `register fit --help` for its options.
     """
+
+
+def run() -> None:
+    """The console script."""
+    # Importing torch and Numba makes a million lasting objects, which the collector would rescan.
+    gc.set_threshold(200_000)
+    try:
+        app()
+    finally:
+        gc.freeze()

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-QUERIES_PER_THREAD = 10_000
+QUERIES_PER_THREAD = 2000
 
 
 def nearest(x: np.ndarray, y: np.ndarray, count: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -14,4 +14,4 @@ def nearest(x: np.ndarray, y: np.ndarray, count: int = 1) -> tuple[np.ndarray, n
     """
     workers = max(1, min(torch.get_num_threads(), len(x) // QUERIES_PER_THREAD))
     ranks = range(1, min(count, len(y)) + 1)
-    return KDTree(y, balanced_tree=False).query(x, ranks, workers=workers)
+    return KDTree(y, balanced_tree=False, compact_nodes=False).query(x, ranks, workers=workers)

@@ -26,6 +26,7 @@ from register.losses import Landmarks, Loss, Term
 from register.losses.term import as_term
 from register.shapes.adapters import like
 from register.shapes.lengths import Length, in_units
+from register.shapes.sampling import spread_over
 from register.shapes.shape import Shape
 
 Progress = Callable[[float, str], None]
@@ -127,9 +128,11 @@ def _fit(
         geodesics = [*(geodesics[:-1] if record.stage.continues else geodesics), record.geodesic]
     vertices = pair.source.measure
     geodesics, integration_error = accurate(geodesics, vertices.points.to(device))
-    stops = journey(geodesics, vertices.points.to(device))
+    chosen = spread_over(len(vertices.points), 1000)
+    stops = journey(geodesics, vertices.points[chosen].to(device))
     lengths = [
-        float(vertices.weights @ (b - a).norm(dim=1).cpu()) + 1e-9 for a, b in pairwise(stops)
+        float(vertices.weights[chosen] @ (b - a).norm(dim=1).cpu()) + 1e-9
+        for a, b in pairwise(stops)
     ]
     durations = tuple(length / sum(lengths) for length in lengths)
     transform = Transform(
@@ -153,7 +156,9 @@ def _schedule(pair: Pair, loss: Term, options: Options) -> schedule.Schedule:
         return share
 
     spacing = pair.cloud_spacing
-    if spacing is not None:
+    if spacing is not None and isinstance(loss, Landmarks):
+        stages = schedule.for_landmarks(spacing)
+    elif spacing is not None:
         stages = schedule.for_clouds(spacing)
     elif any(support.cells.shape[1] == 3 for support in pair.source.objects):
         stages = schedule.for_surfaces()

@@ -49,7 +49,7 @@ def _pose(pair: Pair, options: Options) -> str | None:
     centroid, size = pair.source.measure.centroid.float(), pair.source.measure.size
     clouds = Clouds.of(pair.source.moved(lambda x: (x - centroid) / size), pair.target, False)
     unmoved = Pose.of(torch.eye(4, dtype=torch.float64), pair.frame.dimension)
-    used, cost = icp(clouds, unmoved.batched(), 20)
+    cost = icp(clouds, unmoved.batched(), 20)[1]
     best, best_cost = search(clouds, mirror=True)
     if not best_cost < BETTER_POSE * cost - 1e-4 or not (best.mirrors or best.degrees > 30):
         return None

@@ -14,9 +14,11 @@ from register.fitting.tracers import Tracers
 from register.losses import Term
 from register.losses.matching import Level, Samples
 from register.shapes.curvature import bending
+from register.shapes.remoteness import remoteness
 from register.shapes.sampling import Pooling
 from register.shapes.support import Support
 
+Clues = list[Tensor | None]  # the source's and the target's
 PATCH_RADIUS = 0.7  # over the stage's final blur
 
 
@@ -45,11 +47,14 @@ class Part:
         patches = Pooling.of(target, radius, stage.most_samples)
         goal = replace(patches.measure(target), landmarks=target_landmarks).to(device)
         outward = start.outward and target.outward
-        self.bending, target_bending = (
-            bending(side, stage.blur) if outward and stage.bending else None
-            for side in (self.pooling.measure(undeformed).to(device), goal)
-        )
-        self.target = Samples(goal, patches, lambda: target, outward, target_bending)
+        bends: Clues = [None, None]
+        if stage.bending and outward:
+            bends = [bending(side, stage.blur) for side in (self.rest, goal)]
+        remote: Clues = [None, None]
+        if stage.remoteness and outward:
+            remote = _remoteness((undeformed, self.pooling), (target, patches), device=device)
+        self.source = Samples(self.rest, self.pooling, lambda: start, outward, bends[0], remote[0])
+        self.target = Samples(goal, patches, lambda: target, outward, bends[1], remote[1])
         self.matcher = loss.matcher()
 
     def match(
@@ -73,7 +78,7 @@ class Part:
             template = replace(template, weights=weights / weights.sum())
             measure = self.tracers.measure(tracers, template)
             support = partial(_weighted, support, covered.cpu()[self.pooling.labels])
-        source = Samples(measure, self.pooling, support, self.target.outward, self.bending)
+        source = replace(self.source, measure=measure, support=support)
         data = self.matcher(source, self.target, level)
 
         def cost(tracers: Tensor, landmarks: Tensor | None) -> Tensor:
@@ -88,3 +93,13 @@ class Part:
 def _weighted(support: Callable[[], Support], factors: Tensor) -> Support:
     whole = support()
     return replace(whole, masses=whole.masses * factors)
+
+
+def _remoteness(*sides: tuple[Support, Pooling], device: torch.device) -> Clues:
+    """Pool each side's remoteness, if both have one."""
+    pooled: Clues = []
+    for support, pooling in sides:
+        if (values := remoteness(support)) is None:
+            return [None, None]
+        pooled.append((pooling.total(values) / pooling.total(torch.ones_like(values))).to(device))
+    return pooled

@@ -23,7 +23,8 @@ class Stage:
     energy: float  # the weight of ½ pᵀKp, over b²
     sliding: float = 0.1
     bending: bool = False  # whether curvature is matched too
-    emphasis: float = 0.0
+    emphasis: float = 0.0  # how much more mass a corner has than a flat part, less one
+    remoteness: bool = False  # whether distance along the surface to the rest is matched too
     overshoot: float = 0.0
     iterations: int = 4  # of L-BFGS, after each matching
     weights: tuple[float, ...] = (1.0,)  # of the Gaussians
@@ -55,7 +56,8 @@ _CLOUD_REACH = (3.0, 1.73, 1.0, 0.7, 0.5)
 
 
 def for_surfaces() -> Schedule:
-    return list(_STAGES)
+    """At first, a tail is kept from a leg beside it by how far out each lies."""
+    return [replace(_STAGES[0], remoteness=True), *_STAGES[1:]]
 
 
 def for_curves() -> Schedule:
@@ -81,6 +83,12 @@ def for_clouds(spacing: float) -> Schedule:
     ]
     last = stages[-1]
     return ending_on(stages, max(last.blur, 0.35 * spacing), max(last.widths[-1], 3 * spacing))
+
+
+def for_landmarks(spacing: float) -> Schedule:
+    """Return the stages for paired points, which are met however far apart they are."""
+    stages = [replace(stage, matchings=3, iterations=10, stretch=0.0) for stage in _STAGES]
+    return ending_on(stages, width=max(stages[-1].widths[-1], spacing / 2))
 
 
 def one_geodesic(stages: Schedule) -> Schedule:
@@ -168,7 +176,10 @@ def stiffened(stages: Schedule, factor: float) -> Schedule:
 
 def for_partial_target(stages: Schedule) -> Schedule:
     """Shorten the reach, since the two masses no longer have to balance."""
-    return [replace(s, partial=True, reach=min(s.reach, PARTIAL_REACH)) for s in stages]
+    return [
+        replace(s, partial=True, remoteness=False, reach=min(s.reach, PARTIAL_REACH))
+        for s in stages
+    ]
 
 
 def ending_on(stages: Schedule, blur: float | None = None, width: float | None = None) -> Schedule:

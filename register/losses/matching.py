@@ -43,7 +43,9 @@ class Samples:
     pooling: Pooling
     support: Callable[[], Support]  # a call, since moving every vertex is seldom needed
     outward: bool  # whether both shapes' directions are normals whose signs agree
-    bending: Tensor | None  # (N,), of the undeformed shape, if it is to be matched
+    # Clues to where a sample belongs, (N,) each, from the undeformed shape, where a stage has them:
+    bending: Tensor | None
+    remoteness: Tensor | None
 
 
 def lifted(measure: Measure, blur: float, *extras: Tensor | None) -> Tensor:

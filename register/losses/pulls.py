@@ -12,6 +12,7 @@ from register.losses.transport import Problem, solve, solve_symmetric
 from register.shapes.closest import closest_points
 from register.shapes.measure import Measure, unit
 
+REMOTENESS_GAIN = 3.0
 TOLERANCE = 0.02
 MOST_ITERATIONS = 6  # each solve starts from the last, and more change no fit
 OUTLIER_BLURS = 2.0  # a closest point farther than this pulls no harder
@@ -51,12 +52,15 @@ class TransportPulls:
 
 
 def _described(side: Samples, level: Level) -> tuple[Tensor, Tensor]:
-    """Return the points lifted by normals and bending, and masses that stress the corners."""
+    """Return the points lifted by what describes them, and masses that stress the corners."""
     normals = side.measure.directions if side.outward else None
     masses = side.measure.weights.double()
     if side.bending is not None:
         masses = masses * (1 + level.emphasis * side.bending.abs())
-    return lifted(side.measure, level.blur, normals, side.bending), masses / masses.sum()
+    remoteness = None if side.remoteness is None else REMOTENESS_GAIN * side.remoteness
+    return lifted(
+        side.measure, level.blur, normals, side.bending, remoteness
+    ), masses / masses.sum()
 
 
 def closest_point_pulls(source: Samples, target: Samples, level: Level) -> Objective:

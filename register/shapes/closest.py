@@ -27,7 +27,7 @@ def closest_points(queries: Tensor, support: Support) -> tuple[Tensor, Tensor]:
     found = y[vertices]
     if not support.is_cloud:
         cells = support.cells.numpy()
-        around = np.argsort(cells.ravel(), kind="stable") // cells.shape[1]
+        around = torch.sort(support.cells.flatten(), stable=True)[1].numpy() // cells.shape[1]
         starts = np.r_[0, np.cumsum(np.bincount(cells.ravel(), minlength=len(y)))]
         triangles = np.ascontiguousarray(cells[:, [0, 1, -1]])  # a segment is a flat triangle
         _search_cells(x, y, triangles, near, around, starts, found, vertices)

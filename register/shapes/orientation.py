@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from register.shapes.measure import cell_geometry
 
 SHEET = 0.3  # a piece whose mean normal is longer than this is a sheet, with no real inside
+BOWL = 0.03  # the least depth of a sheet, over its radius, that tells its outside
 TRUSTED_SHARE = 0.8
 
 
@@ -15,9 +16,7 @@ def orient(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, bool]:
     """Return the cells rewound, and whether their directions are normals that can be trusted.
 
     Each piece of a surface in 3-D or a curve in 2-D is turned to enclose a positive volume.
-    That says little about a sheet, so normals are trusted only if most of the mass lies in closed
-    pieces and one sheet, which can be turned to agree with the other shape. Curves in 3-D keep
-    the direction that most of their length has.
+    Curves in 3-D keep the direction that most of their length has.
     """
     corners = torch.from_numpy(points[cells])
     masses_, directions = cell_geometry(corners[:, 1:] - corners[:, :1])
@@ -26,20 +25,35 @@ def orient(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, bool]:
     masses = masses_.numpy()
     piece, signs = _consistent_signs(cells, len(points))
 
-    def per_piece(values: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.bincount(piece, masses * column) for column in values.T])
-
     if cells.shape[1] == points.shape[1]:
-        mass = np.bincount(piece, masses)
-        normals, centres = directions.numpy() * signs[:, None], corners.mean(1).numpy()
-        offsets = centres - (per_piece(centres) / mass[:, None])[piece]
-        votes = np.bincount(piece, masses * (offsets * normals).sum(1))
-        sheets = np.sort(mass[np.linalg.norm(per_piece(normals), axis=1) > SHEET * mass])
-        trusted = bool(sheets[:-1].sum() <= (1 - TRUSTED_SHARE) * mass.sum())
+        normals = directions.numpy() * signs[:, None]
+        votes, trusted = _outward_votes(piece, masses, corners.mean(1).numpy(), normals)
     else:
         votes, trusted = np.bincount(piece, masses * signs), False
     flipped = (signs > 0) == (votes[piece] < 0)
     return np.where(flipped[:, None], cells[:, ::-1], cells), trusted
+
+
+def _outward_votes(
+    piece: np.ndarray, masses: np.ndarray, centres: np.ndarray, normals: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """Return each piece's signed volume about its centroid, and whether those signs mean much.
+
+    They do for a closed piece, and for a bowl that faces away from the rest, as the patches of a
+    cracked mesh do. One other sheet can still be turned to agree with the other shape.
+    """
+    mass = np.bincount(piece, masses)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.bincount(piece, masses * v) for v in values.T]) / mass[:, None]
+
+    centroids, mean_normals = mean(centres), mean(normals)
+    offsets = centres - centroids[piece]
+    votes, spreads = mean(np.column_stack([(offsets * normals).sum(1), (offsets**2).sum(1)])).T
+    away = ((centroids - mass @ centroids / mass.sum()) * mean_normals).sum(1)
+    bowls = (np.abs(votes) > BOWL * np.sqrt(spreads)) & (votes * away > 0)
+    doubtful = np.sort(mass[(np.linalg.norm(mean_normals, axis=1) > SHEET) & ~bowls])
+    return votes, bool(doubtful[:-1].sum() <= (1 - TRUSTED_SHARE) * mass.sum())
 
 
 def _consistent_signs(cells: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:
