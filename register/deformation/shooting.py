@@ -96,7 +96,7 @@ class Flow:
 
 def shoot(kernel: Kernel, q: Tensor, p: Tensor, steps: int, time: float = 1.0) -> Flow:
     """Integrate in steps of 1 / `steps`, and a shorter last one, so that paths are continuous."""
-    whole, rest = divmod(abs(time) * steps, 1)
+    whole, rest = divmod(abs(float(time)) * steps, 1)
     taken = []
     for share in [1.0] * int(whole) + [rest] * (rest > 0):
         h = math.copysign(share / steps, time)

@@ -31,9 +31,10 @@ def align(source: Scene, target: Scene, as_given: Pose, options: Options) -> Pos
     else:
         centred = Pose(as_given.matrix / as_given.scale, 0 * as_given.shift).batched()
         refined, cost = icp(clouds, centred, 20)
-        pose = (refined if cost < CLEARLY_BETTER * icp(clouds, centred, 0)[1] else centred)[0]
+        is_better = cost < CLEARLY_BETTER * icp(clouds, centred, 0)[1]
+        pose = (icp(clouds, refined, 40)[0] if is_better else centred)[0]
     if options.align == "affine":
-        return icp(clouds, pose.batched(), 30, "affine")[0][0]
+        return icp(clouds, pose.batched(), 100, "affine")[0][0]
     if options.align == "rigid" and not options.any_pose:
         factor = as_given.scale / pose.scale  # undoes the scaling about the target's centroid
         return Pose(factor * pose.matrix, factor * pose.shift)

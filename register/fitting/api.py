@@ -14,24 +14,22 @@ from register import io, losses
 from register.deformation import Geodesic, Transform
 from register.engine.jit import on_compile
 from register.errors import OptionError, ShapeError
-from register.fitting import schedule
 from register.fitting.checks import check_kinds
 from register.fitting.loop import fit_stages
 from register.fitting.options import Options, torch_device
 from register.fitting.pair import Pair
+from register.fitting.plan import plan
 from register.fitting.report import Fitted, describe
 from register.fitting.result import Result
 from register.fitting.time_steps import accurate, journey
 from register.losses import Landmarks, Loss, Term
 from register.losses.term import as_term
 from register.shapes.adapters import like
-from register.shapes.lengths import Length, in_units
+from register.shapes.lengths import Length
 from register.shapes.sampling import spread_over
 from register.shapes.shape import Shape
 
 Progress = Callable[[float, str], None]
-LANDMARK_WEIGHT = 1.0
-LENGTH_RANGE = (1e-4, 10.0)  # relative to the target's size
 
 
 def fit(
@@ -77,7 +75,7 @@ def fit(
         check_kinds(term, ours, theirs)
     marks = _landmarks(landmarks, term, sources, targets)
     if marks and not term.paired:
-        term = term + LANDMARK_WEIGHT * Landmarks()
+        term = term + Landmarks()
 
     with _telling(progress) as tell, torch.inference_mode(False), torch.no_grad():
         fitted = _fit(sources, targets, marks, term, chosen, tell)
@@ -116,7 +114,7 @@ def _fit(
     started, device = time.perf_counter(), torch_device(options.device)
     tell(0.0, "Aligning")
     pair = Pair.of(sources, targets, landmarks, options)
-    stages = _schedule(pair, loss, options)
+    stages = plan(pair, loss, options)
     total = sum(stage.matchings for stage in stages)
     shares = (0.05 + 0.85 * done / total for done in range(1, total + 1))
     records = fit_stages(
@@ -143,35 +141,6 @@ def _fit(
     return Fitted(
         pair, loss, options, records, transform, sources, deformed, integration_error, seconds
     )
-
-
-def _schedule(pair: Pair, loss: Term, options: Options) -> schedule.Schedule:
-    def relative(length: Length | None, name: str) -> float | None:
-        if length is None:
-            return None
-        share = in_units(length, pair.frame.size, name) / pair.frame.size
-        if not LENGTH_RANGE[0] <= share <= LENGTH_RANGE[1]:
-            low, high = (bound * pair.frame.size for bound in LENGTH_RANGE)
-            raise OptionError(f"{name} must be between {low:.3g} and {high:.3g} for this target")
-        return share
-
-    spacing = pair.cloud_spacing
-    if spacing is not None and isinstance(loss, Landmarks):
-        stages = schedule.for_landmarks(spacing)
-    elif spacing is not None:
-        stages = schedule.for_clouds(spacing)
-    elif any(support.cells.shape[1] == 3 for support in pair.source.objects):
-        stages = schedule.for_surfaces()
-    else:
-        stages = schedule.for_curves()
-    if options.partial:
-        stages = schedule.for_partial_target(stages)
-    stages = schedule.MODELS[options.model](schedule.QUALITIES[options.quality](stages))
-    blur, width = (
-        relative(loss.blur, "the blur"),
-        relative(options.kernel_width, "the kernel width"),
-    )
-    return schedule.stiffened(schedule.ending_on(stages, blur, width), options.stiffness)
 
 
 def _term(loss: str | Loss, blur: Length | None, reach: Length | None) -> Term:

@@ -18,7 +18,8 @@ def shared_dimension(
     """Return 2 if each side lies in a plane of constant z, or else 3."""
 
     def is_flat(shapes: Sequence[Shape]) -> bool:
-        extent = np.ptp(np.concatenate([in_space(shape.points) for shape in shapes]), axis=0)
+        used = [shape.points[np.flatnonzero(np.bincount(shape.cells.ravel()))] for shape in shapes]
+        extent = np.ptp(np.concatenate([in_space(points) for points in used]), axis=0)
         return bool(extent[2] <= FLAT * extent.max())
 
     if is_flat(sources) and is_flat(targets):

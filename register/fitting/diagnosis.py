@@ -14,7 +14,7 @@ from register.fitting.time_steps import TOLERANCE
 SETTLED = 0.5  # a stage has converged if its last matching moved the samples fewer blurs than this
 SIZE_RATIO = 2.2  # just below that of inches to centimetres
 BETTER_POSE = 0.72  # the ratio of ICP costs at which another pose is more believable
-CLOSE = 0.005  # the mean distance within which two meshes or curves fit; twice that for clouds
+CLOSE = 0.005  # the mean distance within which two meshes or curves fit; clouds get more
 SHRUNK, SHRUNK_SHARE = 0.1, 0.02
 FLIPPED_SHARE = 0.01
 
@@ -60,7 +60,7 @@ def _pose(pair: Pair, options: Options) -> str | None:
 
 def _poor_fit(report: Report, pair: Pair) -> str | None:
     spacing, after = pair.cloud_spacing, report["distance"]["after"]
-    limit = report["size"] * (CLOSE if spacing is None else max(2 * CLOSE, spacing))
+    limit = report["size"] * (CLOSE if spacing is None else min(max(2 * CLOSE, spacing), 5 * CLOSE))
     if after["mean"] <= limit and after["p95"] <= 3 * limit:
         return None
     return (

@@ -14,7 +14,7 @@ from register.shapes.sampling import Pooling, spread_over
 
 MOST_QUERIES = 20_000
 GRID_POINTS = 8000
-YARDSTICK = Sinkhorn(blur=0.05)
+YARDSTICK_BLUR = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def divergence(source: Scene, target: Scene) -> Divergence:
         weights = [share * part.weights for share, part in zip(scene.shares, parts, strict=True)]
         return Measure(torch.cat([part.points for part in parts]), torch.cat(weights))
 
-    return YARDSTICK.solve(sampled(source), sampled(target))
+    return Sinkhorn(YARDSTICK_BLUR).solve(sampled(source), sampled(target))
 
 
 def flow_jacobians(geodesics: tuple[Geodesic, ...], points: Tensor) -> Tensor:

@@ -29,6 +29,7 @@ MEMORY = 10
 @dataclass(frozen=True)
 class StageRecord:
     stage: Stage
+    level: Level  # of the last matching
     geodesic: Geodesic
     samples: int
     moves: list[float]  # the RMS distance that the samples went after each matching
@@ -61,7 +62,8 @@ def fit_stages(
             moves.append(fit.match_and_descend(level))
             tick(index)
         samples = sum(part.pooling.count for part in fit.parts)
-        records.append(StageRecord(stage, stable(fit.geodesic, everywhere=True), samples, moves))
+        geodesic = stable(fit.geodesic, everywhere=True)
+        records.append(StageRecord(stage, level, geodesic, samples, moves))
     return records
 
 

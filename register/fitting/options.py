@@ -51,8 +51,8 @@ class Options:
         for name, known in choices.items():
             if (value := getattr(self, name)) not in known:
                 raise OptionError(f"{name} must be one of {', '.join(known)}, not {value!r}")
-        if not 0 < self.stiffness < math.inf:
-            raise OptionError(f"stiffness must be a positive number, not {self.stiffness}")
+        if not (isinstance(self.stiffness, int | float) and 0 < self.stiffness < math.inf):
+            raise OptionError(f"stiffness must be a positive number, not {self.stiffness!r}")
         if self.kernel_width is not None:
             in_units(self.kernel_width, 1.0, "the kernel width")
         if self.allow_mirror and not self.any_pose:

@@ -57,9 +57,14 @@ class Pair:
 
     @property
     def cloud_spacing(self) -> float | None:
-        """The median gap between neighbours in the sparsest cloud, if any object is a cloud."""
+        """The median gap between neighbours in the sparsest cloud, if any object is a cloud.
+
+        A bundle of fibres counts as a dense cloud, since its fibres have no partners one by one.
+        """
         objects = self.source.objects + self.target.objects
-        clouds = [support.points.numpy() for support in objects if support.is_cloud]
+        clouds = [
+            support.points.numpy() for support in objects if support.is_cloud or support.is_bundle
+        ]
         gaps = [engine.nearest(x[:: 1 + len(x) // 2000], x, 2)[0][:, -1] for x in clouds]
         return max((float(np.median(gap)) for gap in gaps), default=None)
 

@@ -18,7 +18,8 @@ from register.fitting.loop import StageRecord
 from register.fitting.options import Options, torch_device
 from register.fitting.pair import Pair
 from register.fitting.time_steps import journey
-from register.losses import Term
+from register.losses import Sinkhorn, Term
+from register.losses.matching import Level
 from register.shapes.adapters import in_space
 from register.shapes.closest import closest_points
 from register.shapes.sampling import spread_over
@@ -58,7 +59,7 @@ def describe(fitted: Fitted) -> tuple[dict[str, Any], list[Shape]]:
     determinants = torch.cat(per_object)
     grid = figures.grid_around(pair.source.measure.points)
     on_grid = figures.flow_jacobians(transform.geodesics, grid).det()
-    stages = [_stage(record, size) for record in fitted.records]
+    stages = [_stage(record, fitted.loss, size) for record in fitted.records]
     report = {
         "size": size,
         "distance": {
@@ -70,7 +71,7 @@ def describe(fitted: Fitted) -> tuple[dict[str, Any], list[Shape]]:
             for when, gap in gaps.items()
         },
         "divergence": {
-            "blur": 0.05 * size,
+            "blur": figures.YARDSTICK_BLUR * size,
             "before": before.value.item() * size**2,
             "after": after.value.item() * size**2,
             "converged": before.converged and after.converged,
@@ -92,6 +93,7 @@ def describe(fitted: Fitted) -> tuple[dict[str, Any], list[Shape]]:
             **asdict(fitted.options),
             "loss": repr(fitted.loss),
             "blur": stages[-1]["blur"],
+            "reach": stages[-1]["reach"],
             "kernel_width": stages[-1]["kernel_widths"][-1],
             "features": list(fitted.options.features),
             "dimension": transform.dimension,
@@ -119,7 +121,11 @@ def _inspect(fitted: Fitted, index: int) -> tuple[Shape, Tensor, int]:
         "log_jacobian": determinants.log().numpy(),
     }
     flipped = figures.flipped_faces(torch.from_numpy(source.triangles), before, after, jacobians)
-    return replace(deformed, fields=deformed.fields | fields), determinants, flipped
+    for name, values in deformed.fields.items():  # the source's own fields make way, but stay
+        while name in fields:
+            name = f"source_{name}"
+        fields[name] = values
+    return replace(deformed, fields=fields), determinants, flipped
 
 
 def _path_length(fitted: Fitted) -> float:
@@ -155,13 +161,20 @@ def _alignment(transform: Transform) -> dict[str, Any]:
     }
 
 
-def _stage(record: StageRecord, size: float) -> dict[str, Any]:
+def _stage(record: StageRecord, loss: Term, size: float) -> dict[str, Any]:
     stage = record.stage
     return {
         "blur": stage.blur * size,
+        "reach": _reach(record.level, loss),
         "kernel_widths": [width * size for width in stage.widths],
         "control_points": len(record.geodesic.control_points),
         "samples": record.samples,
         "moves": [move * size for move in record.moves],
         "converged": record.moves[-1] < SETTLED * stage.blur,
     }
+
+
+def _reach(level: Level, loss: Term) -> float | None:
+    """Return the reach of the stage's transport, if it was unbalanced."""
+    by_default = isinstance(loss, Sinkhorn) and loss.p == 2 and not (level.plain or level.exact)
+    return level.scaled(loss.reach, level.reach) * level.size if loss.reach or by_default else None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from register import io
-from register.atomic import replacing
+from register.atomic import creating, replacing
 from register.deformation import Transform
 from register.errors import FileError
 from register.shapes.shape import Shape
@@ -35,11 +35,8 @@ class Result:
         """Write `deformed.vtk`, `transform.npz` and `report.json`; replace them only if forced."""
         paths = output_paths(folder, len(self.shapes))
         check_writable(paths, force=force)
-        try:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise FileError(f"{folder}: cannot be made: {error.strerror}") from error
         with ExitStack() as stack:  # nothing is replaced until everything is written
+            stack.enter_context(creating(Path(folder)))
             report, transform, *shapes = (stack.enter_context(replacing(path)) for path in paths)
             for shape, path in zip(self.shapes, reversed(shapes), strict=True):
                 io.write(shape, path)

@@ -10,7 +10,7 @@ from register.deformation import Geodesic
 
 STIFFEST = 0.5  # ‖Dv‖ dt: small enough that every step is a contraction, and so invertible
 TOLERANCE = 8e-4  # how far doubling the steps may move any vertex, relative to the size
-MOST_STEPS = 256
+MOST_STEPS = 128
 
 
 def stable(geodesic: Geodesic, *, everywhere: bool = False) -> Geodesic:
@@ -40,7 +40,7 @@ def accurate(geodesics: list[Geodesic], points: Tensor) -> tuple[list[Geodesic],
         if errors.max() < TOLERANCE and watched is not points:
             watched = points
             continue
-        open_ = [k for k, geodesic in enumerate(geodesics) if geodesic.steps < MOST_STEPS]
+        open_ = [k for k, geodesic in enumerate(geodesics) if 2 * geodesic.steps <= MOST_STEPS]
         if errors.max() < TOLERANCE or not open_:
             return geodesics, float(errors.max())
         # Later geodesics amplify earlier errors, so blame is measured at the end of the chain.

@@ -11,10 +11,12 @@ from register.losses.matching import Level, Objective, Samples, lifted
 from register.losses.transport import Problem, solve, solve_symmetric
 from register.shapes.closest import closest_points
 from register.shapes.measure import Measure, unit
+from register.shapes.sampling import spread_over
 
-REMOTENESS_GAIN = 3.0
+REMOTENESS_GAIN = 3.0  # remoteness is near one everywhere, and varies far less than a normal
 TOLERANCE = 0.02
 MOST_ITERATIONS = 6  # each solve starts from the last, and more change no fit
+MOST_QUERIES = 25_000
 OUTLIER_BLURS = 2.0  # a closest point farther than this pulls no harder
 TANGENTIAL_GAIN = 1.7  # closest points understate how far a surface has to slide
 
@@ -66,27 +68,27 @@ def _described(side: Samples, level: Level) -> tuple[Tensor, Tensor]:
 def closest_point_pulls(source: Samples, target: Samples, level: Level) -> Objective:
     """Springs to closest points, both ways: unbalanced transport as blur and reach go to zero."""
     moving, fixed = source.support(), target.support()
-    on_target, beside_target = closest_points(moving.points, fixed)
-    on_source, beside_source = closest_points(fixed.points, moving)
-    pulls = torch.cat([on_target - moving.points, fixed.points - on_source])
-    weights = torch.cat([mass.sqrt() / mass.sqrt().sum() for mass in (moving.masses, fixed.masses)])
-    weights = (
-        weights * (1 + pulls.square().sum(1) / (OUTLIER_BLURS * level.blur) ** 2).rsqrt() + 1e-20
-    )
-    labels = torch.cat([source.pooling.labels, source.pooling.labels[beside_source]])
-    here = source.measure.points
+    most = max(MOST_QUERIES, 6 * source.pooling.count)
+    ours, theirs = (spread_over(len(side.points), most) for side in (moving, fixed))
+    on_target, beside_target = closest_points(moving.points[ours], fixed)
+    on_source, beside_source = closest_points(fixed.points[theirs], moving)
+    pulled, met = torch.cat([ours, beside_source]), torch.cat([beside_target, theirs])  # vertices
+    pulls = torch.cat([on_target - moving.points[ours], fixed.points[theirs] - on_source])
+    roots = moving.masses[ours].sqrt(), fixed.masses[theirs].sqrt()
+    weights = torch.cat([root / root.sum() for root in roots])
+    weights *= (1 + pulls.square().sum(1) / (OUTLIER_BLURS * level.blur) ** 2).rsqrt()
+    labels, here = source.pooling.labels[pulled], source.measure.points
 
     def pooled(values: Tensor) -> Tensor:
         totals = values.new_zeros(len(here), values.shape[1])
         return totals.index_add_(0, labels, weights[:, None] * values).to(here.device)
 
-    stiffness, normals = pooled(torch.ones_like(weights)[:, None]), None
+    stiffness, normals = pooled(torch.ones_like(weights)[:, None]) + 1e-20, None
     if source.outward and fixed.directions is not None and moving.directions is not None:
-        met = torch.cat([fixed.directions[beside_target], fixed.directions])
-        own = torch.cat([moving.directions, moving.directions[beside_source]])
+        own = moving.directions[pulled]
         across = own * (own * pulls).sum(1, keepdim=True)
         pulls = across + TANGENTIAL_GAIN * (pulls - across)
-        normals = unit(pooled(met))
+        normals = unit(pooled(fixed.directions[met]))
     return springs(here + pooled(pulls) / stiffness, stiffness[:, 0], normals, level.sliding)
 
 

@@ -95,7 +95,7 @@ class Sinkhorn(Term):
         def match(source: Samples, target: Samples, level: Level) -> Objective:
             blur = level.scaled(self.blur, level.blur)
             if not level.plain and self.p == 2:  # the quadratic model holds for this cost alone
-                if level.exact:
+                if level.exact and self.reach is None:
                     return closest_point_pulls(source, target, level)
                 reach = level.scaled(self.reach, level.reach)
                 return transport_pulls(source, target, replace(level, blur=blur, reach=reach))

@@ -15,6 +15,7 @@ from register.shapes.shape import Shape
 
 LONGEST_EDGE = {2: 0.005, 3: 0.03}  # of segments and of triangles, relative to the size
 MOST_REFINED_CELLS = 200_000
+BUNDLE = 10
 DENSITY_BANDWIDTH = 0.007
 DENSITY_SAMPLES = 20_000
 
@@ -58,6 +59,11 @@ class Support:
     @property
     def is_cloud(self) -> bool:
         return self.cells.shape[1] == 1
+
+    @property
+    def is_bundle(self) -> bool:
+        """Whether these are many open curves, each of which has one more vertex than segments."""
+        return self.cells.shape[1] == 2 and len(self.points) - len(self.cells) >= BUNDLE
 
     @cached_property
     def directions(self) -> Tensor | None:
