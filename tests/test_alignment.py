@@ -32,10 +32,11 @@ def mirror(shape):
     return np.diag([-1, 1, 1][: shape.dimension])
 
 
-def test_the_default_finds_a_turn_and_a_far_shift(shape):
-    error, report = recovered(shape, make.turn(25, shape.dimension))
+@pytest.mark.parametrize("degrees", [25, 150])
+def test_the_default_finds_a_turn_and_a_far_shift(shape, degrees):
+    error, report = recovered(shape, make.turn(degrees, shape.dimension))
     assert error < 0.5
-    assert report["alignment"]["rotation_degrees"] == pytest.approx(25, abs=2)
+    assert report["alignment"]["rotation_degrees"] == pytest.approx(degrees, abs=2)
     assert report["warnings"] == []
 
 

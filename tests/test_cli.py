@@ -15,11 +15,11 @@ import ot
 import pytest
 import synthetic as make
 from numpy.testing import assert_allclose
-from register_cli.main import app
 from typer.testing import CliRunner
 
 from register import Shape, Transform, read, write
 from register.errors import FileError
+from register_cli.main import app
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 SOURCE, TARGET = make.paths("curve")

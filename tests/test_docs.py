@@ -41,12 +41,12 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_flow_example_reaches_the_known_points(capsys):
-    runpy.run_path(ROOT / "examples" / "follow_the_flow.py")
+    runpy.run_path(str(ROOT / "examples" / "follow_the_flow.py"))
     before, after = map(float, re.findall(r"[\d.]+", capsys.readouterr().out))
     assert after < before / 4
     assert len(list(Path().glob("starfish_*.vtk"))) == 11
 
 
 def test_the_training_example_recovers_the_map():
-    names = runpy.run_path(ROOT / "examples" / "sinkhorn_in_torch.py")
+    names = runpy.run_path(str(ROOT / "examples" / "sinkhorn_in_torch.py"))
     assert (names["model"].weight - names["true_map"]).abs().max() < 0.1

@@ -162,7 +162,8 @@ def test_other_units_warn(scale):
 
 @pytest.mark.parametrize("shape", [OUTLINE, make.pebble()], ids=["curve", "surface"])
 def test_a_wrong_pose_warns(shape):
-    result = fit(shape, make.placed(shape, make.turn(150, shape.dimension)), quality="draft")
+    target = make.placed(shape, make.turn(150, shape.dimension))
+    result = fit(shape, target, quality="draft", align="none")
     assert_warns(result, "another pose", "--any-pose")
 
 

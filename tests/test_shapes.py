@@ -17,6 +17,7 @@ from register.shapes.curvature import bending
 from register.shapes.lengths import in_units
 from register.shapes.measure import Measure
 from register.shapes.orientation import orient
+from register.shapes.remoteness import remoteness
 from register.shapes.sampling import Pooling, farthest_points
 from register.shapes.support import LONGEST_EDGE, Support
 
@@ -209,3 +210,38 @@ def test_lengths_are_absolute_or_a_share_of_the_size(length, value):
 def test_anything_else_is_not_a_length(length):
     with pytest.raises(OptionError, match="blur must be a positive length"):
         in_units(length, 1, "blur")
+
+
+def test_the_halves_of_a_cracked_surface_still_face_outward():
+    ball = make.placed(make.sphere(), 0.25)
+    upper = ball.points[ball.triangles].mean(axis=1)[:, 2] > 0
+    triangles = np.where(upper[:, None], ball.triangles, ball.triangles[:, ::-1] + len(ball.points))
+    support = Support.of(Shape(np.r_[ball.points, 1.001 * ball.points], triangles))
+    assert support.outward
+    assert ((support.directions * support.points).sum(1) > 0).all()
+
+
+def test_remoteness_along_a_strip_has_its_closed_form_however_it_bends():
+    along = np.linspace(0, 1, 101)
+    quads = np.arange(100)[:, None]
+    triangles = np.r_[quads + np.array([0, 1, 101]), quads + np.array([1, 102, 101])]
+    arc = np.column_stack([np.cos(5 * along), np.sin(5 * along), 0 * along]) / 5
+    support = Support.of(Shape(np.r_[arc, arc + np.array([0, 0, 0.01])], triangles))
+    position = support.points[:, 1].atan2(support.points[:, 0]).remainder(2 * np.pi) / 5
+    expected = ((position - 0.5) ** 2 + 1 / 12).sqrt()
+    assert (remoteness(support) - expected / (support.masses @ expected)).abs().max() < 0.05
+
+
+def test_a_shape_in_pieces_has_no_remoteness():
+    ball = make.placed(make.sphere(), 0.1)
+    triangles = np.r_[ball.triangles, ball.triangles + len(ball.points)]
+    assert remoteness(Support.of(Shape(np.r_[ball.points, ball.points + 0.5], triangles))) is None
+
+
+@pytest.mark.parametrize(("fibres", "is_bundle"), [(3, False), (12, True)])
+def test_many_open_curves_are_a_bundle(fibres, is_bundle):
+    points = [(x, fibre / 20, 0) for fibre in range(fibres) for x in (0, 0.5)]
+    assert (
+        Support.of(Shape(points, segments=np.arange(2 * fibres).reshape(-1, 2))).is_bundle
+        == is_bundle
+    )

@@ -13,6 +13,8 @@ from register.shapes.measure import Measure
 
 # ICP follows the limbs when a pose changes, which harms the fit, so it must do clearly better.
 CLEARLY_BETTER = 0.6
+FAR_BETTER = 0.5  # what a wholly different orientation has to reach
+NEGLIGIBLE = 1e-4  # a difference in cost that sampling alone can make on a symmetric shape
 FINALISTS = 8
 
 
@@ -29,10 +31,7 @@ def align(source: Scene, target: Scene, as_given: Pose, options: Options) -> Pos
     elif options.any_pose:
         pose = search(clouds, options.allow_mirror)[0]
     else:
-        centred = Pose(as_given.matrix / as_given.scale, 0 * as_given.shift).batched()
-        refined, cost = icp(clouds, centred, 20)
-        is_better = cost < CLEARLY_BETTER * icp(clouds, centred, 0)[1]
-        pose = (icp(clouds, refined, 40)[0] if is_better else centred)[0]
+        pose = _cautious_pose(clouds)
     if options.align == "affine":
         return icp(clouds, pose.batched(), 100, "affine")[0][0]
     if options.align == "rigid" and not options.any_pose:
@@ -47,6 +46,21 @@ def search(clouds: Clouds, mirror: bool) -> tuple[Pose, float]:
     poses, costs = icp(clouds, Pose(turns, 0 * turns[:, 0]), 8)
     poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 20)
     return poses[int(costs.argmin())], float(costs.min())
+
+
+def _cautious_pose(clouds: Clouds) -> Pose:
+    """Keep the orientation that the source came in, unless another is clearly better."""
+    turns = _principal_turns(clouds, mirror=False)
+    starts = Pose(turns, 0 * turns[:, 0])
+    centred = starts[:1]
+    nearby, cost = icp(clouds, centred, 20)
+    if icp(clouds, starts[1:], 4)[1].min() < cost:  # a quick look spares most pairs the search
+        found, found_cost = search(clouds, mirror=False)
+        if found_cost < FAR_BETTER * cost - NEGLIGIBLE:
+            return icp(clouds, found.batched(), 40)[0][0]
+    if cost < CLEARLY_BETTER * icp(clouds, centred, 0)[1]:
+        return icp(clouds, nearby, 40)[0][0]
+    return centred[0]
 
 
 def _place_part(clouds: Clouds, as_given: Pose, options: Options) -> Pose:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from register.fitting.alignment import search
+from register.fitting.alignment import NEGLIGIBLE, search
 from register.fitting.icp import Clouds, Pose, icp
 from register.fitting.options import Options
 from register.fitting.pair import Pair
@@ -51,7 +51,7 @@ def _pose(pair: Pair, options: Options) -> str | None:
     unmoved = Pose.of(torch.eye(4, dtype=torch.float64), pair.frame.dimension)
     cost = icp(clouds, unmoved.batched(), 20)[1]
     best, best_cost = search(clouds, mirror=True)
-    if not best_cost < BETTER_POSE * cost - 1e-4 or not (best.mirrors or best.degrees > 30):
+    if not best_cost < BETTER_POSE * cost - NEGLIGIBLE or not (best.mirrors or best.degrees > 30):
         return None
     if best.mirrors and search(clouds, mirror=False)[1] > best_cost / BETTER_POSE:
         return "The source looks like a mirror image of the target. Use --any-pose --allow-mirror."
