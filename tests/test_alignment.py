@@ -6,6 +6,7 @@ import synthetic as make
 from numpy.testing import assert_allclose
 
 from register import Shape, fit
+from register.errors import OptionError
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 SHAPES = {
@@ -115,3 +116,35 @@ def test_flat_shapes_at_different_heights_come_into_one_plane():
     assert (
         make.error(result.deformed.points[:, :2], make.fitted("curve").deformed.points[:, :2]) < 0.1
     )
+
+
+def test_affine_does_not_flatten_the_source_onto_a_plane():
+    sheet = make.sheet()
+    bump = sheet.with_points(sheet.points + np.exp(-8 * sheet.points[:, :1] ** 2) * [0, 0, 0.2])
+    report = fit(bump, sheet, align="affine", quality="draft").report
+    assert np.linalg.cond(np.array(report["alignment"]["matrix"])[:3, :3]) < 10
+
+
+def test_three_landmarks_do_not_mirror_a_shape():
+    shape = SHAPES["surface"]
+    target, rows = make.placed(shape, make.turn(120)), [0, 2, 5]
+    marks = shape.points[rows], target.points[rows]
+    result = fit(shape, target, landmarks=marks, any_pose=True, allow_mirror=True, quality="draft")
+    assert make.error(result.deformed.points, target.points) < 0.5
+
+
+def test_a_far_speck_changes_nothing(shape):
+    target = make.bent(shape)
+    speck = 20 + 1e-3 * np.eye(3)[: shape.cells.shape[1], : shape.dimension]
+    cells = np.r_[shape.cells, [len(shape.points) + np.arange(len(speck))]]
+    littered = make.with_cells(np.r_[target.points, speck], cells)
+    clean, dirty = (fit(shape, t, quality="draft").deformed.points for t in (target, littered))
+    assert make.error(dirty, clean) < 0.01
+
+
+def test_points_in_2d_reach_a_plane_at_another_height():
+    points = SHAPES["outline"].points
+    raised = np.column_stack([points, np.full(len(points), 5.0)])
+    assert_allclose(fit(points, raised, quality="draft").deformed, raised, atol=1e-3)
+    with pytest.raises(OptionError, match="different planes"):
+        fit(points, raised, align="none")

@@ -1,5 +1,6 @@
 """`register.fit`, end to end. Errors and gaps are percentages of the size."""
 
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -396,3 +397,20 @@ def test_a_result_replaces_files_only_when_forced(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
     result.save(tmp_path, force=True)
     assert report.read_text().startswith("{")
+
+
+@pytest.mark.parametrize("loss", ["sinkhorn", "varifold"])
+def test_the_default_dtype_of_torch_does_not_matter(loss):
+    shapes, options = (make.pebble(2), make.bent(make.pebble(2))), {"quality": "draft"}
+    expected = fit(*shapes, loss, **options).deformed.points
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert make.error(fit(*shapes, loss, **options).deformed.points, expected) < 0.01
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_numpy_scalars_serve_as_options(tmp_path):
+    ring = make.ring()
+    fit(ring, ring, any_pose=np.True_, stiffness=np.int64(2), features=None).save(tmp_path)
+    assert json.loads((tmp_path / "report.json").read_text())["parameters"]["stiffness"] == 2

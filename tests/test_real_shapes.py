@@ -72,3 +72,18 @@ def test_stray_points_in_a_lung_change_little(shared):
     strays = np.random.default_rng(0).uniform(y.min(0), y.max(0), (len(y) // 20, 3))
     clean, dirty = (fit(source, shape) for shape in (target, Shape(np.r_[y, strays])))
     assert errors(dirty, marks, truth).mean() < 1.25 * errors(clean, marks, truth).mean()
+
+
+@pytest.mark.parametrize(("degrees", "any_pose"), [(0, True), (180, False)])
+def test_a_galloping_horse_is_not_fitted_back_to_front(shared, degrees, any_pose):
+    source, target, marks, truth = load(shared, "poses/horse.ply", "poses/horse-01.ply")
+    turn = make.turn(degrees)
+    result = fit(make.placed(source, turn), target, any_pose=any_pose)
+    assert errors(result, marks @ turn.T, truth).mean() < 0.012 * make.size(target.points)
+
+
+def test_a_body_squeezed_onto_a_part_of_one_warns(shared):
+    source, target, _, _ = load(shared, "bodies/man.ply", "bodies/woman.ply")
+    heights = target.points[:, 1]
+    result = fit(source, make.cropped(target, heights < heights.min() + 0.7 * np.ptp(heights)))
+    assert any("--partial" in warning for warning in result.report["warnings"])

@@ -19,7 +19,7 @@ from register.shapes.shape import Shape
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 EACH_DIMENSION = pytest.mark.parametrize("dimension", [2, 3])
-TIMES = [0.0, 0.2, 0.3, 0.77, 1.0, 1.4, -0.25]
+TIMES = [0.0, 0.2, 0.3, 0.77, 1.0]
 
 
 def points(count, dimension=3):
@@ -49,9 +49,9 @@ def straight(*momenta, durations):
 
 @pytest.mark.parametrize(
     ("time", "expected"),
-    [(0, [0, 0]), (0.125, [1, 0]), (0.625, [2, 1]), (1, [2, 2]), (1.75, [2, 4]), (-0.5, [-4, 0])],
+    [(0, [0, 0]), (0.125, [1, 0]), (0.625, [2, 1]), (1, [2, 2])],
 )
-def test_time_runs_through_the_geodesics_in_turn_and_beyond_them(time, expected):
+def test_time_runs_through_the_geodesics_in_turn(time, expected):
     transform, x = straight((1, 0, 0), (0, 1, 0), durations=(0.25, 0.75)), points(5)
     assert_close(transform(x, time), x + torch.tensor([*expected, 0]))
 
@@ -71,7 +71,9 @@ def test_paths_are_continuous_across_steps_and_geodesics():
     transform, x = warp(), points(20)
     for time in 0.0, 0.05, 0.3, 0.3 + 0.7 / 6, 1.0:
         for nudge in 1e-9, -1e-9:
-            assert_close(transform(x, time + nudge), transform(x, time), rtol=0, atol=1e-7)
+            assert_close(
+                transform(x, np.clip(time + nudge, 0, 1)), transform(x, time), rtol=0, atol=1e-7
+            )
 
 
 @EACH_DIMENSION
@@ -179,10 +181,10 @@ def test_wrong_points_and_times_are_refused():
             transform(points(2), time)
 
 
-def test_a_very_brief_geodesic_is_not_extrapolated_for_ever():
-    transform = straight((1, 0, 0), (0, 1, 0), durations=(1 - 1e-4, 1e-4))
-    with pytest.raises(OptionError, match="too far"):
-        transform(points(2), 2.0)
+@pytest.mark.parametrize("time", [-0.1, 1.1])
+def test_a_chain_is_not_carried_past_its_ends(time):
+    with pytest.raises(OptionError, match="between 0 and 1"):
+        warp()(points(2), time)
 
 
 @pytest.fixture

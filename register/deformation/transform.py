@@ -1,6 +1,5 @@
 """The result of a fit as a map of space."""
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,8 +19,6 @@ from register.shapes.measure import unit
 from register.shapes.shape import NORMALS, Shape
 
 CHUNK = 2**18  # points moved at once, which bounds the memory
-LATEST_TIME = 10.0
-MOST_LENGTHS = 1000  # how far one geodesic may be carried on, in multiples of itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +44,7 @@ class Transform:
     def __call__(self, shape: Any, time: float = 1.0) -> Any:
         """Move an array, tensor, Shape, or PyVista or trimesh object, and return one of its kind.
 
-        Time 0 is the alignment alone and time 1 the whole map; beyond them, the first and last
-        geodesics carry on. Tensors keep their gradients.
+        Time 0 is the alignment alone and time 1 the whole map. Tensors keep their gradients.
         """
         if not isinstance(shape, Tensor):
             return like(shape, self._move_shape(as_shape(shape), time))
@@ -85,19 +81,16 @@ class Transform:
             raise ShapeError(
                 f"a {self.dimension}-D transform cannot move points of shape {tuple(points.shape)}"
             )
-        if not abs(time) <= LATEST_TIME:
-            raise OptionError(f"time must be between {-LATEST_TIME:g} and {LATEST_TIME:g}")
+        if not 0 <= time <= 1:
+            raise OptionError(f"time must be between 0 and 1, not {time}")
         working = points.new_empty(0, dtype=torch.promote_types(points.dtype, torch.float32))
-        starts, last = accumulate(self.durations, initial=0.0), len(self.geodesics) - 1
-        flows = []
-        for index, (start, duration) in enumerate(zip(starts, self.durations, strict=False)):
-            earliest = -math.inf if index == 0 else 0.0
-            latest = math.inf if index == last else 1.0
-            own_time = 1.0 if time == 1 else min(max((time - start) / duration, earliest), latest)
-            if abs(own_time) > MOST_LENGTHS:
-                raise OptionError(f"time {time:g} is too far beyond a stage that barely moves")
-            flows.append(self.geodesics[index].flow(working, own_time))
-        return flows
+        starts = accumulate(self.durations, initial=0.0)
+        return [
+            geodesic.flow(working, 1.0 if time == 1 else min(max((time - start) / duration, 0), 1))
+            for geodesic, start, duration in zip(
+                self.geodesics, starts, self.durations, strict=False
+            )
+        ]
 
     def _frames(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """Return the matrices from the source's frame to the unit one, and on to the target's."""

@@ -15,52 +15,81 @@ from register.shapes.measure import Measure
 CLEARLY_BETTER = 0.6
 FAR_BETTER = 0.5  # what a wholly different orientation has to reach
 NEGLIGIBLE = 1e-4  # a difference in cost that sampling alone can make on a symmetric shape
+WORTH_SEARCHING = 1.6  # after a quick look, which spares most pairs the search
+NEAR_TIE = 1.2
 FINALISTS = 8
+SAME_PLACE = 0.06  # relative to the size
+MANY_LANDMARKS = 8  # fewer can all lie on limbs that moved, or in a plane that a mirror fits too
 
 
-def align(source: Scene, target: Scene, as_given: Pose, options: Options) -> Pose:
-    """Return the map from the source's unit frame to the target's."""
+def align(source: Scene, target: Scene, as_given: Pose, options: Options) -> list[Pose]:
+    """Return the maps from the source's unit frame to the target's that are worth a trial fit.
+
+    The likeliest comes first, and is usually the only one.
+    """
     if options.align == "none":
-        return as_given
+        return [as_given]
     clouds = Clouds.of(source, target, options.partial)
-    by_landmarks = _landmark_pose(source.landmarks, target.landmarks, options.allow_mirror)
-    if by_landmarks:
-        pose = by_landmarks
+    by_landmarks = _landmark_poses(source.landmarks, target.landmarks, options.allow_mirror)
+    if by_landmarks and source.landmarks is not None and len(source.landmarks) >= MANY_LANDMARKS:
+        poses = by_landmarks[:1]
     elif options.partial:
-        pose = _place_part(clouds, as_given, options)
+        poses = [*by_landmarks, _place_part(clouds, as_given, options)]
     elif options.any_pose:
-        pose = search(clouds, options.allow_mirror)[0]
+        poses = [*_near_best(*search(clouds, options.allow_mirror)), *by_landmarks]
     else:
-        pose = _cautious_pose(clouds)
+        poses = [*_cautious_poses(clouds), *by_landmarks]
+    return [_restricted(pose, clouds, as_given.scale, options) for pose in _distinct(poses, clouds)]
+
+
+def search(clouds: Clouds, mirror: bool) -> tuple[Pose, Tensor]:
+    """Return the best few similarities from all ways to match the principal axes, with costs."""
+    turns = _principal_turns(clouds, mirror)
+    poses, costs = icp(clouds, Pose(turns, 0 * turns[:, 0]), 8)
+    poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 20)
+    return poses[costs.argsort()], costs.sort().values
+
+
+def _near_best(poses: Pose, costs: Tensor) -> list[Pose]:
+    """Return the poses that all but tie with the best; those that do not mirror come first."""
+    tied = [poses[k] for k, cost in enumerate(costs) if cost <= NEAR_TIE * costs.min()]
+    return sorted(tied, key=lambda pose: pose.mirrors)
+
+
+def _distinct(poses: list[Pose], clouds: Clouds) -> list[Pose]:
+    """Drop each pose that puts the source nearly where an earlier one does."""
+    kept: list[Pose] = []
+    x = clouds.source.points
+    for pose in poses:
+        if all((pose(x) - other(x)).norm(dim=1).mean() > SAME_PLACE for other in kept):
+            kept.append(pose)
+    return kept
+
+
+def _restricted(pose: Pose, clouds: Clouds, scale: float, options: Options) -> Pose:
+    """Turn a similarity into the kind of map that was asked for."""
     if options.align == "affine":
         return icp(clouds, pose.batched(), 100, "affine")[0][0]
     if options.align == "rigid" and not options.any_pose:
-        factor = as_given.scale / pose.scale  # undoes the scaling about the target's centroid
+        factor = scale / pose.scale  # undoes the scaling about the target's centroid
         return Pose(factor * pose.matrix, factor * pose.shift)
     return pose
 
 
-def search(clouds: Clouds, mirror: bool) -> tuple[Pose, float]:
-    """Return the best similarity found from all ways to match the principal axes, and its cost."""
-    turns = _principal_turns(clouds, mirror)
-    poses, costs = icp(clouds, Pose(turns, 0 * turns[:, 0]), 8)
-    poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 20)
-    return poses[int(costs.argmin())], float(costs.min())
-
-
-def _cautious_pose(clouds: Clouds) -> Pose:
+def _cautious_poses(clouds: Clouds) -> list[Pose]:
     """Keep the orientation that the source came in, unless another is clearly better."""
     turns = _principal_turns(clouds, mirror=False)
     starts = Pose(turns, 0 * turns[:, 0])
     centred = starts[:1]
     nearby, cost = icp(clouds, centred, 20)
-    if icp(clouds, starts[1:], 4)[1].min() < cost:  # a quick look spares most pairs the search
-        found, found_cost = search(clouds, mirror=False)
-        if found_cost < FAR_BETTER * cost - NEGLIGIBLE:
-            return icp(clouds, found.batched(), 40)[0][0]
-    if cost < CLEARLY_BETTER * icp(clouds, centred, 0)[1]:
-        return icp(clouds, nearby, 40)[0][0]
-    return centred[0]
+    is_better = cost < CLEARLY_BETTER * icp(clouds, centred, 0)[1]
+    kept = (icp(clouds, nearby, 40)[0] if is_better else centred)[0]
+    if icp(clouds, starts[1:], 4)[1].min() > WORTH_SEARCHING * cost:
+        return [kept]
+    found, costs = search(clouds, mirror=False)
+    if costs[0] < FAR_BETTER * cost - NEGLIGIBLE:
+        return _near_best(*icp(clouds, found, 40))
+    return [kept, *_distinct([nearby[0], *_near_best(found, costs)], clouds)[1:2]]
 
 
 def _place_part(clouds: Clouds, as_given: Pose, options: Options) -> Pose:
@@ -84,14 +113,16 @@ def _place_part(clouds: Clouds, as_given: Pose, options: Options) -> Pose:
     return icp(clouds, poses[int(costs.argmin())].batched(), 30)[0][0]
 
 
-def _landmark_pose(ours: Tensor | None, theirs: Tensor | None, mirror: bool) -> Pose | None:
-    """Return the similarity between the landmarks, if they spread enough to tell a rotation."""
+def _landmark_poses(ours: Tensor | None, theirs: Tensor | None, mirror: bool) -> list[Pose]:
+    """Return the similarities between the landmarks, closer first, if they spread enough."""
     if ours is None or theirs is None or len(ours) < ours.shape[1]:
-        return None
+        return []
     for marks in ours, theirs:
         if torch.linalg.svdvals(marks - marks.mean(0))[-2] < 0.02 * math.sqrt(len(marks)):
-            return None
-    return best_fitting(ours, theirs, torch.ones(len(ours)), None if mirror else torch.ones(()))
+            return []
+    hands = torch.tensor([1.0, -1.0][: 1 + mirror])
+    poses = [best_fitting(ours, theirs, torch.ones(len(ours)), hand) for hand in hands]
+    return sorted(poses, key=lambda pose: float((pose(ours) - theirs).square().sum()))
 
 
 def _principal_axes(samples: Measure) -> tuple[Tensor, Tensor]:

@@ -14,17 +14,18 @@ from register import io, losses
 from register.deformation import Geodesic, Transform
 from register.engine.jit import on_compile
 from register.errors import OptionError, ShapeError
-from register.fitting.checks import check_kinds
+from register.fitting.checks import FLAT, check_kinds
 from register.fitting.loop import fit_stages
 from register.fitting.options import Options, torch_device
-from register.fitting.pair import Pair
+from register.fitting.pair import candidate_pairs
 from register.fitting.plan import plan
 from register.fitting.report import Fitted, describe
 from register.fitting.result import Result
 from register.fitting.time_steps import accurate, journey
+from register.fitting.trial import best_of
 from register.losses import Landmarks, Loss, Term
 from register.losses.term import as_term
-from register.shapes.adapters import like
+from register.shapes.adapters import in_space, like
 from register.shapes.lengths import Length
 from register.shapes.sampling import spread_over
 from register.shapes.shape import Shape
@@ -113,7 +114,7 @@ def _fit(
 ) -> Fitted:
     started, device = time.perf_counter(), torch_device(options.device)
     tell(0.0, "Aligning")
-    pair = Pair.of(sources, targets, landmarks, options)
+    pair = best_of(candidate_pairs(sources, targets, landmarks, options), loss, options, device)
     stages = plan(pair, loss, options)
     total = sum(stage.matchings for stage in stages)
     shares = (0.05 + 0.85 * done / total for done in range(1, total + 1))
@@ -136,6 +137,8 @@ def _fit(
     transform = Transform(
         pair.alignment, pair.frame.centre, pair.frame.size, tuple(geodesics), durations
     )
+    if pair.frame.centre[2].abs() > FLAT * pair.frame.size:  # 2-D points need a z to get there
+        sources = [shape.with_points(in_space(shape.points)) for shape in sources]
     deformed = [transform(shape) for shape in sources]
     seconds = time.perf_counter() - started
     return Fitted(

@@ -25,12 +25,14 @@ class Gaps:
     weights: Tensor
 
     @classmethod
-    def between(cls, source: Scene, target: Scene, *, both_ways: bool = True) -> "Gaps":
+    def between(
+        cls, source: Scene, target: Scene, *, both_ways: bool, most: int = MOST_QUERIES
+    ) -> "Gaps":
         """Measure from the target to the source and, unless told not to, back."""
         distances, weights = [], []
         for ours, theirs, share in zip(source.objects, target.objects, target.shares, strict=True):
             for a, b in [(theirs, ours), (ours, theirs)][: 1 + both_ways]:
-                chosen = spread_over(len(a.points), MOST_QUERIES)
+                chosen = spread_over(len(a.points), most)
                 distances.append(
                     (closest_points(a.points[chosen], b)[0] - a.points[chosen]).norm(dim=1)
                 )

@@ -15,6 +15,7 @@ from register.shapes.sampling import Pooling
 SAMPLES = 400
 NORMAL_LENGTH = 0.1  # closest points are found among (x, 0.1 n)
 SOFTNESS = 0.015  # matches are blurred over about half the samples' spacing
+MOST_ANISOTROPY = 10.0  # onto a flat target, the best affine map would have no inverse
 OBJECT_GAP = 1.0  # one more coordinate keeps each object to its own partner
 
 
@@ -77,7 +78,7 @@ def _sampled(scene: Scene, normals: bool) -> Measure:
     parts = []
     for index, (support, share) in enumerate(zip(scene.objects, scene.shares, strict=True)):
         samples = Pooling.of(support, 0.015, max(30, int(SAMPLES * share))).measure(support)
-        labels = torch.full((len(samples.points), 1), OBJECT_GAP * index)
+        labels = samples.points.new_full((len(samples.points), 1), OBJECT_GAP * index)
         directions = samples.directions if normals else samples.points[:, :0]
         parts.append((samples.points, share * samples.weights, directions, labels))
     points, weights, directions, labels = (torch.cat(part) for part in zip(*parts, strict=True))
@@ -121,24 +122,23 @@ def _closest(ours: Measure, poses: Pose, theirs: Measure) -> tuple[Tensor, Tenso
         x.append(NORMAL_LENGTH * torch.nn.functional.normalize(turned, dim=2))
         y.append(NORMAL_LENGTH * theirs.directions)
     queries, places = torch.cat(x, dim=2), torch.cat(y, dim=1)
-    level = torch.zeros(len(places))
+    level = places.new_zeros(len(places))
     matches = engine.plan_average(SOFTNESS**2, 2, queries.flatten(0, 1), places, level, places)[1]
     matches = matches.view_as(queries)
     return (matches - queries).square().sum(2), matches[:, :, : theirs.points.shape[1]]
 
 
 def best_fitting(
-    x: Tensor, y: Tensor, weights: Tensor, handedness: Tensor | None, scale: Tensor | None = None
+    x: Tensor, y: Tensor, weights: Tensor, handedness: Tensor, scale: Tensor | None = None
 ) -> Pose:
     """Return the similarity from x to y, (…, N, D), whose determinant has the sign `handedness`.
 
-    With no handedness it may mirror. With no scale it matches the spreads, which, unlike least
-    squares, does not shrink the source when the matches are poor.
+    With no scale it matches the spreads, which, unlike least squares, does not shrink the source
+    when the matches are poor.
     """
     x, y, x_mean, y_mean, w = _about_means(x, y, weights)
     u, _, vh = torch.linalg.svd((w * y).mT @ x)
-    if handedness is not None:
-        u[..., -1] *= (handedness * (u @ vh).det().sign())[..., None]
+    u[..., -1] *= (handedness * (u @ vh).det().sign())[..., None]
     if scale is None:
         spread_x, spread_y = ((w * z.square()).sum((-2, -1)) + 1e-12 for z in (x, y))
         scale = (spread_y / spread_x).sqrt()
@@ -151,6 +151,8 @@ def _best_affine(x: Tensor, y: Tensor, weights: Tensor, previous: Pose) -> Pose:
     x, y, x_mean, y_mean, w = _about_means(x, y, weights)
     ridge = 1e-4 * torch.eye(x.shape[-1]).to(x)
     matrix = ((w * y).mT @ x + previous.matrix @ ridge) @ ((w * x).mT @ x + ridge).inverse()
+    if not torch.linalg.cond(matrix).max() < MOST_ANISOTROPY:
+        return previous
     return Pose(matrix, (y_mean - x_mean @ matrix.mT)[..., 0, :])
 
 

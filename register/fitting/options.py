@@ -1,9 +1,10 @@
 """The choices that a user has in a fit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
+import numpy as np
 import torch
 
 from register.errors import OptionError
@@ -45,7 +46,10 @@ class Options:
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
     def __post_init__(self) -> None:
-        names = (self.features,) if isinstance(self.features, str) else tuple(self.features)
+        for field in fields(self):  # NumPy's scalars, as from a table of settings, become Python's
+            if isinstance(value := getattr(self, field.name), np.generic):
+                object.__setattr__(self, field.name, value.item())
+        names = (self.features,) if isinstance(self.features, str) else tuple(self.features or ())
         object.__setattr__(self, "features", names)
         choices = {"model": schedule.MODELS, "quality": schedule.QUALITIES, "align": ALIGNMENTS}
         for name, known in choices.items():

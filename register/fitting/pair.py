@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from register import engine
-from register.errors import ShapeError
+from register.errors import OptionError, ShapeError
 from register.fitting.alignment import align
-from register.fitting.checks import shared_dimension
+from register.fitting.checks import FLAT, shared_dimension
 from register.fitting.icp import Pose
 from register.fitting.options import Options
 from register.fitting.scene import Frame, Scene, centred
+from register.shapes.debris import without_debris
 from register.shapes.orientation import SHEET
 from register.shapes.shape import Shape
 from register.shapes.support import Support
@@ -27,33 +28,6 @@ class Pair:
     target: Scene
     frame: Frame
     alignment: Tensor  # (4, 4), in the user's units
-
-    @classmethod
-    def of(
-        cls,
-        sources: Sequence[Shape],
-        targets: Sequence[Shape],
-        landmarks: tuple[Shape, Shape] | None,
-        options: Options,
-    ) -> "Pair":
-        dimension = shared_dimension(sources, targets, landmarks or ())
-        marks = landmarks or (None, None)
-        source, own = _scene("source", sources, marks[0], dimension, options)
-        target, frame = _scene("target", targets, marks[1], dimension, options)
-        as_given = torch.linalg.solve(frame.to_user, own.to_user)
-        pose = align(source, target, Pose.of(as_given, dimension), options)
-        as_given[:dimension, :dimension], as_given[:dimension, 3] = pose.matrix, pose.shift
-        if options.align != "none":
-            as_given[dimension:3, 3] = 0  # flat shapes come into one plane
-        alignment = frame.to_user @ as_given @ own.to_user.inverse()
-
-        source = source.moved(lambda points: pose(points).float())
-        objects = tuple(
-            _facing(ours.inside_out() if ours.outward and pose.mirrors else ours, theirs)
-            for ours, theirs in zip(source.objects, target.objects, strict=True)
-        )
-        ours, theirs = zip(*map(_standardised, objects, target.objects), strict=True)
-        return cls(replace(source, objects=ours), replace(target, objects=theirs), frame, alignment)
 
     @property
     def cloud_spacing(self) -> float | None:
@@ -69,12 +43,44 @@ class Pair:
         return max((float(np.median(gap)) for gap in gaps), default=None)
 
 
+def candidate_pairs(
+    sources: Sequence[Shape],
+    targets: Sequence[Shape],
+    landmarks: tuple[Shape, Shape] | None,
+    options: Options,
+) -> list[Pair]:
+    """Return the pair under each alignment that is worth trying."""
+    dimension = shared_dimension(sources, targets, landmarks or ())
+    marks = landmarks or (None, None)
+    source, own = _scene("source", sources, marks[0], dimension, options)
+    target, frame = _scene("target", targets, marks[1], dimension, options)
+    as_given = torch.linalg.solve(frame.to_user, own.to_user)
+    if dimension == 2 and options.align == "none" and as_given[2, 3].abs() > FLAT:
+        raise OptionError("the shapes lie flat in different planes, which --align none keeps apart")
+
+    def aligned(pose: Pose) -> Pair:
+        matrix = as_given.clone()
+        matrix[:3, 3] = 0  # flat shapes come into one plane
+        matrix[:dimension, :dimension], matrix[:dimension, 3] = pose.matrix, pose.shift
+        moved = source.moved(lambda points: pose(points).float())
+        objects = (
+            _facing(ours.inside_out() if ours.outward and pose.mirrors else ours, theirs)
+            for ours, theirs in zip(moved.objects, target.objects, strict=True)
+        )
+        ours, theirs = zip(*map(_standardised, objects, target.objects), strict=True)
+        alignment = frame.to_user @ matrix @ own.to_user.inverse()
+        return Pair(replace(moved, objects=ours), replace(target, objects=theirs), frame, alignment)
+
+    return [aligned(pose) for pose in align(source, target, Pose.of(as_given, dimension), options)]
+
+
 def _scene(
     name: str, shapes: Sequence[Shape], landmarks: Shape | None, dimension: int, options: Options
 ) -> tuple[Scene, Frame]:
     try:
         if options.weights is not None:
             shapes = [shape.weighted_by(options.weights) for shape in shapes]
+        shapes = [without_debris(shape) for shape in shapes]
         features = [_features(shape, options.features) for shape in shapes]
         return centred(shapes, features, landmarks, dimension)
     except ShapeError as error:

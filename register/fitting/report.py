@@ -101,7 +101,7 @@ def describe(fitted: Fitted) -> tuple[dict[str, Any], list[Shape]]:
         },
         "versions": {name: version(name) for name in ("register", "torch", "numba", "numpy")},
     }
-    warnings = warnings_for(report, pair, arrived, fitted.options)
+    warnings = warnings_for(report, pair, transform, fitted.loss, fitted.options)
     seconds = {"fit": fitted.seconds, "report": time.perf_counter() - started}
     verdict = {"converged": stages[-1]["converged"], "warnings": warnings}
     return verdict | report | {"seconds": seconds}, list(shapes)

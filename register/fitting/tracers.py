@@ -44,6 +44,6 @@ def _edges_along(directions: Tensor, count: int) -> Tensor:
         return torch.stack([-directions[:, 1], directions[:, 0]], dim=1)[:, None]
     if count == 1:
         return directions[:, None]
-    least_aligned_axis = torch.eye(3)[directions.abs().argmin(dim=1)]
+    least_aligned_axis = torch.eye(3).to(directions)[directions.abs().argmin(dim=1)]
     first = unit(torch.linalg.cross(directions, least_aligned_axis))
     return torch.stack([first, torch.linalg.cross(directions, first)], dim=1)

@@ -16,4 +16,6 @@ def in_units(length: Length, size: float, name: str = "a length") -> float:
         value = math.nan
     if not 0 < value < math.inf:
         raise OptionError(f"{name} must be a positive length, such as 0.5 or 1%, not {text!r}")
+    if not 1e-30 < value < 1e30:
+        raise OptionError(f"{name} must be between 1e-30 and 1e30, not {text}")
     return value * size / 100 if text.endswith("%") else value
