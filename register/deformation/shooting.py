@@ -5,6 +5,7 @@ velocity v(x) = Σ_k K(x, q_k) p_k.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -106,6 +107,14 @@ def shoot(kernel: Kernel, q: Tensor, p: Tensor, steps: int, time: float = 1.0) -
         by_q, by_p = engine.hamiltonian_gradient(kernel, *middle)
         q, p = q.add(by_p, alpha=h), p.add(by_q, alpha=-h)
     return Flow(kernel, taken, (q, p))
+
+
+def jacobian_through(flows: Iterable[Flow], x: Tensor) -> Tensor:
+    """Return the derivative at (N, D) points of the flows taken in turn, (N, D, D)."""
+    jacobian = torch.eye(x.shape[1]).to(x).expand(len(x), -1, -1)
+    for flow in flows:
+        x, jacobian = flow.push_with_jacobian(x, jacobian)
+    return jacobian
 
 
 def hamiltonian(kernel: Kernel, q: Tensor, p: Tensor) -> Tensor:

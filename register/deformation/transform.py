@@ -12,7 +12,7 @@ from torch import Tensor
 
 from register.deformation import archive
 from register.deformation.geodesic import Geodesic
-from register.deformation.shooting import Flow
+from register.deformation.shooting import Flow, jacobian_through
 from register.errors import OptionError, ShapeError
 from register.shapes.adapters import as_shape, like
 from register.shapes.measure import unit
@@ -94,8 +94,7 @@ class Transform:
 
     def _frames(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """Return the matrices from the source's frame to the unit one, and on to the target's."""
-        to_target = torch.diag(self.centre.new_tensor([self.size] * 3 + [1]))
-        to_target[:3, 3] = self.centre
+        to_target = frame_matrix(self.centre, self.size)
         return torch.linalg.solve(to_target, self.alignment).to(device), to_target.to(device)
 
     def _move(self, points: Tensor, flows: list[Flow]) -> Tensor:
@@ -112,11 +111,8 @@ class Transform:
     def _jacobian(self, points: Tensor, flows: list[Flow]) -> Tensor:
         used, given = self.dimension, points.shape[1]
         x = _affine(self._frames(points.device)[0], points)[:, :used].to(flows[0].end[0])
-        jacobian = torch.eye(used).to(x).expand(len(x), used, used)
-        for flow in flows:
-            x, jacobian = flow.push_with_jacobian(x, jacobian)
         whole = torch.eye(3).to(x).repeat(len(x), 1, 1)
-        whole[:, :used, :used] = jacobian
+        whole[:, :used, :used] = jacobian_through(flows, x)
         return (whole @ self.alignment[:3, :3].to(x))[:, :given, :given]
 
     @torch.no_grad()
@@ -128,6 +124,13 @@ class Transform:
             turned = unit(torch.linalg.solve(self.jacobian(points, time).mT, normals))
             fields[NORMALS] = turned.numpy().astype(np.result_type(fields[NORMALS], np.float32))
         return replace(shape, points=self(points, time).numpy(), fields=fields)
+
+
+def frame_matrix(centre: Tensor, size: float) -> Tensor:
+    """Return the (4, 4) matrix that undoes x ↦ (x − centre) / size."""
+    matrix = torch.diag(centre.new_tensor([size] * 3 + [1]))
+    matrix[:3, 3] = centre
+    return matrix
 
 
 def _affine(matrix: Tensor, points: Tensor) -> Tensor:

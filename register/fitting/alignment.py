@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor
 
-from register.fitting.icp import Clouds, Pose, best_fitting, icp
+from register.fitting.icp import Clouds, Freedom, Pose, best_fitting, icp
 from register.fitting.options import Options
 from register.fitting.scene import Scene
 from register.shapes.measure import Measure
@@ -45,8 +45,13 @@ def align(source: Scene, target: Scene, as_given: Pose, options: Options) -> lis
 def search(clouds: Clouds, mirror: bool) -> tuple[Pose, Tensor]:
     """Return the best few similarities from all ways to match the principal axes, with costs."""
     turns = _principal_turns(clouds, mirror)
-    poses, costs = icp(clouds, Pose(turns, 0 * turns[:, 0]), 8)
-    poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 20)
+    return _finalists(clouds, Pose(turns, 0 * turns[:, 0]), "similarity")
+
+
+def _finalists(clouds: Clouds, starts: Pose, freedom: Freedom) -> tuple[Pose, Tensor]:
+    """Try every start briefly and the best few at length; return those, best first, with costs."""
+    poses, costs = icp(clouds, starts, 8, freedom)
+    poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 20, freedom)
     return poses[costs.argsort()], costs.sort().values
 
 
@@ -108,9 +113,8 @@ def _place_part(clouds: Clouds, as_given: Pose, options: Options) -> Pose:
     starts = Pose(
         torch.cat([as_given.matrix[None], matrices]), torch.cat([as_given.shift[None], shifts])
     )
-    poses, costs = icp(clouds, starts, 8, "rigid")
-    poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 20, "rigid")
-    return icp(clouds, poses[int(costs.argmin())].batched(), 30)[0][0]
+    poses, _ = _finalists(clouds, starts, "rigid")
+    return icp(clouds, poses[:1], 30)[0][0]
 
 
 def _landmark_poses(ours: Tensor | None, theirs: Tensor | None, mirror: bool) -> list[Pose]:

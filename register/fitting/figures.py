@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from register.deformation import Geodesic
+from register.deformation.shooting import jacobian_through
 from register.fitting.scene import Scene
 from register.losses import Divergence, Sinkhorn
 from register.shapes.closest import closest_points
@@ -64,10 +65,7 @@ def divergence(source: Scene, target: Scene) -> Divergence:
 def flow_jacobians(geodesics: tuple[Geodesic, ...], points: Tensor) -> Tensor:
     """Return the derivative of the geodesics' flow, without the alignment, (N, D, D)."""
     x = points.to(geodesics[0].momenta)
-    jacobians = torch.eye(x.shape[1]).to(x).expand(len(x), -1, -1)
-    for geodesic in geodesics:
-        x, jacobians = geodesic.flow(x).push_with_jacobian(x, jacobians)
-    return jacobians.cpu()
+    return jacobian_through((geodesic.flow(x) for geodesic in geodesics), x).cpu()
 
 
 def grid_around(points: Tensor) -> Tensor:

@@ -12,6 +12,8 @@ from register.fitting.scene import Scene
 from register.shapes.measure import Measure
 from register.shapes.sampling import Pooling
 
+Freedom = Literal["rigid", "similarity", "affine"]
+
 SAMPLES = 400
 NORMAL_LENGTH = 0.1  # closest points are found among (x, 0.1 n)
 SOFTNESS = 0.015  # matches are blurred over about half the samples' spacing
@@ -89,7 +91,7 @@ def icp(
     clouds: Clouds,
     poses: Pose,
     iterations: int,
-    freedom: Literal["rigid", "similarity", "affine"] = "similarity",
+    freedom: Freedom = "similarity",
 ) -> tuple[Pose, Tensor]:
     """Refine a batch of poses; return them with their mean squared gaps, (B,)."""
     source, target = clouds.source, clouds.target

@@ -43,7 +43,7 @@ def fit_stages(
     records: list[StageRecord] = []
     for index, stage in enumerate(schedule):
         if records and not stage.continues:
-            scene = _after(records[-1].geodesic, scene)
+            scene = scene.after(records[-1].geodesic)
         resumed = records[-1].geodesic if stage.continues else None
         fit = _StageFit(pair, scene, loss, stage, resumed, device)
         moves = []
@@ -65,11 +65,6 @@ def fit_stages(
         geodesic = stable(fit.geodesic, everywhere=True)
         records.append(StageRecord(stage, level, geodesic, samples, moves))
     return records
-
-
-def _after(geodesic: Geodesic, scene: Scene) -> Scene:
-    flow = geodesic.flow(geodesic.momenta)
-    return scene.moved(lambda points: flow.push(points.to(geodesic.momenta.device)))
 
 
 class _StageFit:
@@ -113,7 +108,7 @@ class _StageFit:
         return float((self.moved - before).square().sum(1).mean().sqrt())
 
     def _objective(self, level: Level) -> Callable[[Tensor], Evaluation]:
-        scene = cache(lambda: _after(self.geodesic, self.start))
+        scene = cache(lambda: self.start.after(self.geodesic))
 
         def support(index: int) -> Support:
             return scene().objects[index]

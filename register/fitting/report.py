@@ -17,7 +17,6 @@ from register.fitting.icp import Pose
 from register.fitting.loop import StageRecord
 from register.fitting.options import Options, torch_device
 from register.fitting.pair import Pair
-from register.fitting.time_steps import journey
 from register.losses import Sinkhorn, Term
 from register.losses.matching import Level
 from register.shapes.adapters import in_space
@@ -47,8 +46,7 @@ def describe(fitted: Fitted) -> tuple[dict[str, Any], list[Shape]]:
     """Return the report, and the deformed shapes with their per-vertex figures."""
     started = time.perf_counter()
     pair, transform, size = fitted.pair, fitted.transform, fitted.pair.frame.size
-    geodesics, like = list(transform.geodesics), transform.geodesics[0].momenta
-    arrived = pair.source.moved(lambda points: journey(geodesics, points.to(like))[-1])
+    arrived = pair.source.after(*transform.geodesics)
     gaps = {
         when: figures.Gaps.between(scene, pair.target, both_ways=not fitted.options.partial)
         for when, scene in (("before", pair.source), ("after", arrived))
@@ -66,7 +64,7 @@ def describe(fitted: Fitted) -> tuple[dict[str, Any], list[Shape]]:
             when: {
                 "mean": gap.mean * size,
                 "p95": gap.quantile(0.95) * size,
-                "max": gap.quantile(2.0) * size,
+                "max": gap.distances.max().item() * size,
             }
             for when, gap in gaps.items()
         },
@@ -88,7 +86,7 @@ def describe(fitted: Fitted) -> tuple[dict[str, Any], list[Shape]]:
         "inverse_error": _inverse_error(fitted, determinants),
         "alignment": _alignment(transform),
         "stages": stages,
-        "time_steps": [geodesic.steps for geodesic in geodesics],
+        "time_steps": [geodesic.steps for geodesic in transform.geodesics],
         "parameters": {
             **asdict(fitted.options),
             "loss": repr(fitted.loss),

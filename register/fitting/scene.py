@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from register.deformation import Geodesic
+from register.deformation.transform import frame_matrix
 from register.errors import ShapeError
 from register.shapes.adapters import in_space
 from register.shapes.measure import Measure
@@ -33,6 +35,17 @@ class Scene:
         landmarks = None if self.landmarks is None else move(self.landmarks).cpu()
         return replace(self, objects=objects, landmarks=landmarks)
 
+    def after(self, *geodesics: Geodesic) -> "Scene":
+        """Return the scene carried along each geodesic in turn, on that geodesic's device."""
+        flows = [geodesic.flow(geodesic.momenta) for geodesic in geodesics]
+
+        def push(points: Tensor) -> Tensor:
+            for flow in flows:
+                points = flow.push(points.to(flow.end[0]))
+            return points
+
+        return self.moved(push)
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -48,9 +61,7 @@ class Frame:
     @property
     def to_user(self) -> Tensor:
         """The (4, 4) matrix back to the user's coordinates."""
-        matrix = torch.diag(self.centre.new_tensor([self.size] * 3 + [1]))
-        matrix[:3, 3] = self.centre
-        return matrix
+        return frame_matrix(self.centre, self.size)
 
 
 def centred(

@@ -15,7 +15,6 @@ from register.fitting.options import Options
 from register.fitting.pair import Pair
 from register.fitting.plan import plan
 from register.fitting.stretch import Stretch
-from register.fitting.time_steps import journey
 from register.losses import Term
 from register.shapes.sampling import Pooling
 
@@ -37,7 +36,7 @@ def _badness(pair: Pair, loss: Term, stages: schedule.Schedule, device: torch.de
     geodesics = [
         record.geodesic for record in fit_stages(pair, loss, stages, device, lambda _: None)
     ]
-    arrived = pair.source.moved(lambda points: journey(geodesics, points.to(device))[-1])
+    arrived = pair.source.after(*geodesics)
     gap = Gaps.between(arrived, pair.target, both_ways=not stages[0].partial, most=1000).mean
     if arrived.landmarks is not None and pair.target.landmarks is not None:
         gap += float((arrived.landmarks - pair.target.landmarks).norm(dim=1).mean())
