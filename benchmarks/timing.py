@@ -3,10 +3,10 @@
 import time
 
 
-def best_seconds(*rivals, rounds=7):
+def best_seconds(*rivals, rounds=7, warm=True):
     """Return each function's shortest time, after one call that compiles and warms caches."""
     best = [float("inf")] * len(rivals)
-    for rival in rivals:
+    for rival in rivals if warm else ():
         rival()
     for _ in range(rounds):
         for index, rival in enumerate(rivals):

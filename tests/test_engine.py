@@ -153,9 +153,8 @@ def test_no_rows_or_no_columns(bench, name):
     for n, m in (0, 5), (5, 0), (0, 0):
         x, y, b = bench.points(n), bench.points(m), bench.points(m)
         bench.check(*sums(name), x, y, b)
-        bench.close(
-            engine.kernel_sum_jacobian(KERNELS[name][0], x, y, b), x.new_zeros(n, 3, 3).double()
-        )
+        _, jacobian = engine.Sums(KERNELS[name][0]).jacobian(x, y, b)
+        bench.close(jacobian, x.new_zeros(n, 3, 3).double())
     bench.check(*softmins(2), bench.points(0), bench.points(5), bench.random(5))
     bench.check(*softmins(2, bench.random(0)), bench.points(0), bench.points(5), bench.random(5))
 
@@ -170,11 +169,14 @@ def test_hamiltonian_gradient_and_its_adjoint(bench, name):
         energy = (profile(apart) * (p @ p.T)).sum() / 2
         return torch.stack(torch.autograd.grad(energy, (q, p), create_graph=True))
 
-    def ours(q, p):
-        return torch.stack(engine.hamiltonian_gradient(kernel, q, p))
-
     for count in 1, 2, 45:
-        bench.check(ours, oracle, bench.points(count), bench.points(count))
+        q, p, u, v = (bench.points(count) for _ in range(4))
+        state = [part.double().requires_grad_() for part in (q, p)]
+        expected = oracle(*state)
+        bench.close(torch.stack(engine.Sums(kernel).gradients(q, p, q, p)), expected)
+        adjoint = torch.autograd.grad(expected, state, torch.stack([u, v]).double())
+        found = engine.Sums(kernel).hamiltonian_adjoint(q, p, u, v)
+        bench.close(torch.stack(found), torch.stack(adjoint))
 
 
 @everywhere("name", ("gaussian", float32, 3), also=[("gaussians", float64, 2)])
@@ -183,7 +185,7 @@ def test_kernel_sum_jacobian(bench, name):
     expected = torch.autograd.functional.jacobian(
         lambda x: sums(name)[1](x, y.double(), b.double()).sum(0), x.double()
     )
-    bench.close(engine.kernel_sum_jacobian(KERNELS[name][0], x, y, b), expected.transpose(0, 1))
+    bench.close(engine.Sums(KERNELS[name][0]).jacobian(x, y, b)[1], expected.transpose(0, 1))
 
 
 @everywhere("p", *SOFTMINS, also=[(1, float32, 3), (2, float64, 3), (2, float32, 6)])
@@ -270,8 +272,6 @@ def test_inputs_that_would_send_a_kernel_astray_are_refused():
         engine.kernel_sum(kernel, x, x, x[:4])
     with pytest.raises(ValueError, match="5 points have 4 weights"):
         engine.softmin(1.0, 2, x, x, x[:4, 0])
-    with pytest.raises(ValueError, match="cannot pair"):
-        engine.hamiltonian_gradient(kernel, x, x[:, :2])
     for other in x.double(), x.half(), x.long():
         with pytest.raises(TypeError, match="float32"):
             engine.kernel_sum(kernel, other, x, x)

@@ -61,7 +61,7 @@ def test_points_converge_to_the_exact_flow_at_second_order():
 def test_one_control_point_goes_straight(time):
     q, p = state(1)
     flow = shoot(KERNEL, q, p, 4, time)
-    assert_close(flow.end, (q + time * p, p))
+    assert_close(flow.end, torch.stack([q + time * p, p]))
     assert_close(flow.push(q), q + time * p)
 
 

@@ -5,125 +5,120 @@ velocity v(x) = Σ_k K(x, q_k) p_k.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from register import engine
-from register.engine import Kernel
+from register.deformation.midpoint import Push, Shoot, Step, advanced, steps_of
+from register.engine import Kernel, Sums, lightest
+from register.engine.backends import Array
 
-State = tuple[Tensor, Tensor]  # q and p, each (C, D)
 MOST_INVERSE_ITERATIONS = 100
-
-
-class Step(NamedTuple):
-    duration: float
-    start: State
-    middle: State
 
 
 @dataclass(frozen=True, eq=False)
 class Flow:
-    """The velocity fields along one geodesic, ready to move points."""
+    """The velocity fields along one geodesic, ready to move points.
+
+    `states`, (2 · steps, 2, C, D), holds q and p at the start and in the middle of each step.
+    With no steps, it holds the start.
+    """
 
     kernel: Kernel
-    steps: list[Step]
-    end: State
+    durations: tuple[float, ...]
+    states: Tensor
+
+    @cached_property
+    def end(self) -> Tensor:
+        """The final q and p, (2, C, D), without a gradient."""
+        if not self.durations:
+            return self.states[0].detach()
+        h, start, middle = self._steps[-1]
+        return torch.stack([*map(torch.as_tensor, advanced(self._sums, start, middle, h))])
 
     def push(self, x: Tensor) -> Tensor:
         """Move points, (N, D)."""
-        for step in self.steps:
-            x = x.add(self._midpoint_velocity(step, x), alpha=step.duration)
-        return x
+        engine.check_pairs(x, *self.states[0])
+        return Push.apply(self._sums, self.durations, self.states, x) if self.durations else x
+
+    def path(self, x: Tensor) -> Iterator[Tensor]:
+        """Yield the points after each step."""
+        for index, h in enumerate(self.durations):
+            yield (x := Flow(self.kernel, (h,), self.states[2 * index : 2 * index + 2]).push(x))
 
     def pull(self, y: Tensor) -> Tensor:
         """Undo `push` to rounding error, which integrating backwards would not."""
-        x = self._preimage(y).detach()
-        if not (torch.is_grad_enabled() and any(t.requires_grad for t in (y, *self.end))):
+        x = self._preimage(y.detach())
+        if not (torch.is_grad_enabled() and (y.requires_grad or self.states.requires_grad)):
             return x
         # A Newton step of length zero, which has the derivatives of the exact inverse.
-        identity = torch.eye(x.shape[1]).to(x).expand(len(x), -1, -1)
-        gap, (_, jacobian) = y - self.push(x), self.push_with_jacobian(x, identity)
+        gap, jacobian = y - self.push(x), jacobian_through([self], x)[1]
         return x + torch.linalg.solve(jacobian, (gap - gap.detach())[:, :, None])[:, :, 0]
 
-    @torch.no_grad()
     def _preimage(self, y: Tensor) -> Tensor:
         """Each step's x = y − h v(x) is a contraction as long as `stiffness` is below about 0.7."""
+        engine.check_pairs(y, *self.states[0])
         tolerance = max(8 * torch.finfo(y.dtype).eps, 1e-12)
-        for step in reversed(self.steps):
-            x, rows = y, torch.arange(len(y), device=y.device)
+        everyone = lightest(torch.arange(len(y), device=y.device)[:, None])[:, 0]
+        for step in reversed(self._steps):
+            goal, y = lightest(y), y.clone(memory_format=torch.contiguous_format)
+            x, rows = lightest(y), everyone
             for _ in range(MOST_INVERSE_ITERATIONS):
                 guess = x[rows]
-                better = y[rows] - step.duration * self._midpoint_velocity(step, guess)
-                x = x.index_put((rows,), better)
-                rows = rows[((better - guess).abs() > tolerance * (1 + guess.abs())).any(dim=1)]
+                x[rows] = better = goal[rows] - step.move(self._sums, guess)[1]
+                rows = rows[(abs(better - guess) > tolerance * (1 + abs(guess))).any(1)]
                 if not len(rows):
                     break
-            y = x
         return y
 
-    @torch.no_grad()
-    def push_with_jacobian(self, x: Tensor, jacobian: Tensor) -> tuple[Tensor, Tensor]:
+    def push_with_jacobian(self, x: Array, jacobian: Array) -> tuple[Array, Array]:
         """Move points, and multiply their (N, D, D) matrices by the derivative of `push`."""
-        for h, start, middle in self.steps:
-            halfway = x + h / 2 * self._velocity(start, x)
-            turned = jacobian + h / 2 * _product(self._derivative(start, x), jacobian)
-            x = x + h * self._velocity(middle, halfway)
-            jacobian = jacobian + h * _product(self._derivative(middle, halfway), turned)
+        for h, start, middle in self._steps:
+            velocity, derivative = self._sums.jacobian(x, *start)
+            turned = jacobian + h / 2 * (derivative @ jacobian)
+            velocity, derivative = self._sums.jacobian(x + h / 2 * velocity, *middle)
+            x, jacobian = x + h * velocity, jacobian + h * (derivative @ turned)
         return x, jacobian
 
-    @torch.no_grad()
     def stiffness(self, offsets: Tensor) -> float:
         """Return the largest Frobenius ‖Dv‖ dt at (K, D) offsets from the control points."""
-        largest = []
-        for h, _, middle in self.steps:
-            probes = (middle[0][:, None] + offsets).flatten(0, 1)
-            largest.append(abs(h) * self._derivative(middle, probes).flatten(1).norm(dim=1).max())
-        return float(torch.stack(largest).max())
+        largest, shifts = [], lightest(offsets)
+        for h, _, (q, p) in self._steps:
+            probes = (shifts[:, None] + q).reshape(-1, q.shape[1])
+            largest.append(h**2 * (self._sums.jacobian(probes, q, p)[1] ** 2).sum((1, 2)).max())
+        return float(torch.stack([*map(torch.as_tensor, largest)]).max().sqrt())
 
-    def _velocity(self, state: State, x: Tensor) -> Tensor:
-        return engine.kernel_sum(self.kernel, x, *state)
+    @cached_property
+    def _sums(self) -> Sums:
+        return Sums(self.kernel)
 
-    def _derivative(self, state: State, x: Tensor) -> Tensor:
-        return engine.kernel_sum_jacobian(self.kernel, x, *state)
-
-    def _midpoint_velocity(self, step: Step, x: Tensor) -> Tensor:
-        halfway = x.add(self._velocity(step.start, x), alpha=step.duration / 2)
-        return self._velocity(step.middle, halfway)
+    @cached_property
+    def _steps(self) -> list[Step]:
+        return steps_of(self.durations, self.states)
 
 
 def shoot(kernel: Kernel, q: Tensor, p: Tensor, steps: int, time: float = 1.0) -> Flow:
     """Integrate in steps of 1 / `steps`, and a shorter last one, so that paths are continuous."""
+    engine.check_pairs(p, q, p)
     whole, rest = divmod(abs(float(time)) * steps, 1)
-    taken = []
-    for share in [1.0] * int(whole) + [rest] * (rest > 0):
-        h = math.copysign(share / steps, time)
-        by_q, by_p = engine.hamiltonian_gradient(kernel, q, p)
-        middle = q.add(by_p, alpha=h / 2), p.add(by_q, alpha=-h / 2)
-        taken.append(Step(h, (q, p), middle))
-        by_q, by_p = engine.hamiltonian_gradient(kernel, *middle)
-        q, p = q.add(by_p, alpha=h), p.add(by_q, alpha=-h)
-    return Flow(kernel, taken, (q, p))
+    shares = [1.0] * int(whole) + [rest] * (rest > 0)
+    durations = tuple(math.copysign(share / steps, time) for share in shares)
+    return Flow(kernel, durations, Shoot.apply(Sums(kernel), durations, q, p))
 
 
-def jacobian_through(flows: Iterable[Flow], x: Tensor) -> Tensor:
-    """Return the derivative at (N, D) points of the flows taken in turn, (N, D, D)."""
-    jacobian = torch.eye(x.shape[1]).to(x).expand(len(x), -1, -1)
+def jacobian_through(flows: Iterable[Flow], x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return where the flows, taken in turn, put (N, D) points, and their derivative, (N, D, D)."""
+    points, jacobian = lightest(x), lightest(torch.eye(x.shape[1]).to(x).repeat(len(x), 1, 1))
     for flow in flows:
-        x, jacobian = flow.push_with_jacobian(x, jacobian)
-    return jacobian
+        engine.check_pairs(x, *flow.states[0])
+        points, jacobian = flow.push_with_jacobian(points, jacobian)
+    return torch.as_tensor(points), torch.as_tensor(jacobian)
 
 
 def hamiltonian(kernel: Kernel, q: Tensor, p: Tensor) -> Tensor:
     """Return H = ½ Σ p_k·p_l K(q_k, q_l), the energy of the geodesic."""
-    return (p * engine.kernel_sum(kernel, q, q, p)).sum() / 2
-
-
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b` for many tiny matrices, where a batched matrix product is several times slower."""
-    return sum(
-        (a[:, :, k, None] * b[:, None, k] for k in range(1, a.shape[2])), a[:, :, :1] * b[:, :1]
-    )
+    return engine.half_square(kernel, q, p).to(p.dtype)

@@ -1,7 +1,6 @@
 """The result of a fit as a map of space."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from register import engine
 from register.deformation import archive
 from register.deformation.geodesic import Geodesic
 from register.deformation.shooting import Flow, jacobian_through
@@ -17,8 +17,6 @@ from register.errors import OptionError, ShapeError
 from register.shapes.adapters import as_shape, like
 from register.shapes.measure import unit
 from register.shapes.shape import NORMALS, Shape
-
-CHUNK = 2**18  # points moved at once, which bounds the memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +48,7 @@ class Transform:
             return like(shape, self._move_shape(as_shape(shape), time))
         points = shape if shape.is_floating_point() else shape.to(torch.get_default_dtype())
         flows = self._flows(points, time)
-        return _in_chunks(lambda chunk: self._move(chunk, flows), points)
+        return engine.in_order(lambda chunk: self._move(chunk, flows), points)
 
     def inverse(self) -> "Transform":
         """Return the map that undoes this one, at every time."""
@@ -66,7 +64,7 @@ class Transform:
         if self.inverted:
             return torch.linalg.inv(self.inverse().jacobian(self(points, time), time))
         flows = self._flows(points, time)
-        return _in_chunks(lambda chunk: self._jacobian(chunk, flows), points)
+        return engine.in_order(lambda chunk: self._jacobian(chunk, flows), points)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NumPy archive that needs no other file."""
@@ -102,7 +100,7 @@ class Transform:
         if self.inverted:
             enter, leave = leave.inverse(), enter.inverse()
         whole = _affine(enter, points)
-        x = whole[:, : self.dimension].to(flows[0].end[0])
+        x = whole[:, : self.dimension].to(flows[0].states)
         for flow in reversed(flows) if self.inverted else flows:
             x = flow.pull(x) if self.inverted else flow.push(x)
         whole = torch.cat([x, whole[:, self.dimension :]], dim=1)
@@ -110,9 +108,9 @@ class Transform:
 
     def _jacobian(self, points: Tensor, flows: list[Flow]) -> Tensor:
         used, given = self.dimension, points.shape[1]
-        x = _affine(self._frames(points.device)[0], points)[:, :used].to(flows[0].end[0])
+        x = _affine(self._frames(points.device)[0], points)[:, :used].to(flows[0].states)
         whole = torch.eye(3).to(x).repeat(len(x), 1, 1)
-        whole[:, :used, :used] = jacobian_through(flows, x)
+        whole[:, :used, :used] = jacobian_through(flows, x)[1]
         return (whole @ self.alignment[:3, :3].to(x))[:, :given, :given]
 
     @torch.no_grad()
@@ -136,7 +134,3 @@ def frame_matrix(centre: Tensor, size: float) -> Tensor:
 def _affine(matrix: Tensor, points: Tensor) -> Tensor:
     """Apply a (4, 4) matrix in float64, as far origins need; 2-D points lie at z = 0."""
     return points.double() @ matrix[:3, : points.shape[1]].T + matrix[:3, 3]
-
-
-def _in_chunks(function: Callable[[Tensor], Tensor], points: Tensor) -> Tensor:
-    return torch.cat([function(chunk) for chunk in points.split(CHUNK)])

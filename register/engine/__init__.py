@@ -1,26 +1,31 @@
 """The only code that touches all N × M pairs of points, always in O(N + M) memory."""
 
-from register.engine.backends import use_backend
+from register.engine.backends import lightest, use_backend
 from register.engine.kernels import Kernel, gaussian, power
-from register.engine.neighbours import nearest
+from register.engine.neighbours import closest_on_cells, nearest
+from register.engine.order import in_order, spatial_order
 from register.engine.softmin import plan_average, softmin
-from register.engine.sums import (
-    hamiltonian_gradient,
-    kernel_matrix,
-    kernel_sum,
-    kernel_sum_jacobian,
-)
+from register.engine.sums import Sums, check_pairs, half_square, inner, kernel_matrix, kernel_sum
+from register.engine.threads import engine_threads, side_by_side
 
 __all__ = [
     "Kernel",
+    "Sums",
+    "check_pairs",
+    "closest_on_cells",
+    "engine_threads",
     "gaussian",
-    "hamiltonian_gradient",
+    "half_square",
+    "in_order",
+    "inner",
     "kernel_matrix",
     "kernel_sum",
-    "kernel_sum_jacobian",
+    "lightest",
     "nearest",
     "plan_average",
     "power",
+    "side_by_side",
     "softmin",
+    "spatial_order",
     "use_backend",
 ]

@@ -60,14 +60,29 @@ class Formula(NamedTuple):
     pair: Callable[..., Outputs]
     profile: Profile
     reduction: Literal["sum", "max"] = "sum"
+    remoteness: "Remoteness | None" = None
+
+    def radial(self, op: Algebra, constants: Sequence[Vector]) -> Radial:
+        return lambda d, count: self.profile(op, constants, op.dot(d, d), count)
 
     def evaluate(self, op: Algebra, constants: Sequence[Vector], *variables: Vector) -> Outputs:
         """Apply to a row's variables followed by a column's."""
+        return self.pair(op, self.radial(op, constants), *variables)
 
-        def radial(d: Vector, count: int) -> list[Vector]:
-            return self.profile(op, constants, op.dot(d, d), count)
 
-        return self.pair(op, radial, *variables)
+# A back end may skip the pairs whose remoteness is above a limit. It is a function of each side's
+# first two variables, a place and a level. It grows with |d| and falls as a column's level rises,
+# so the nearest corner and the highest level of a box of columns bound it for the whole box.
+Remoteness = Callable[[Algebra, Radial, Vector, Vector, Vector], Vector]
+
+
+def squared_gap(op: Algebra, radial: Radial, d: Vector, u: Vector, v: Vector) -> Vector:
+    return op.dot(d, d)
+
+
+def bits_below_one(op: Algebra, radial: Radial, d: Vector, u: Vector, v: Vector) -> Vector:
+    """−log₂ P, for the plan defined further down."""
+    return ((radial(d, 1)[0] + v) + u) * -1.0
 
 
 def weighted(op: Algebra, radial: Radial, x: Vector, y: Vector, b: Vector) -> Outputs:
@@ -103,9 +118,10 @@ def hamiltonian_adjoint(op: Algebra, radial: Radial, *variables: Vector) -> Outp
 
 
 def jacobian(op: Algebra, radial: Radial, x: Vector, y: Vector, b: Vector) -> Outputs:
-    """The derivative of k b_j in x_i, row by row."""
+    """k b_j, and its derivative in x_i, row by row."""
     d = x - y
-    return (op.outer(b, radial(d, 2)[1] * d),)
+    k, g = radial(d, 2)
+    return k * b, op.outer(b, g * d)
 
 
 # In transport the profile is −cost · log₂e / ε, and the plan is P = 2^(u_i + v_j + k).

@@ -12,6 +12,13 @@ LOG2_E = math.log2(math.e)
 class Kernel(NamedTuple):
     profile: formulas.Profile
     constants: tuple[float, ...]
+    widest: float = math.inf  # σ, if the kernel falls at least as fast as that Gaussian
+    negligible: float = 0.0  # the share of its peak below which it may be cut off, beyond rounding
+
+    def squared_range(self, itemsize: int) -> float:
+        """Return the |d|² beyond which the kernel adds nothing to floats of that many bytes."""
+        rounding = 2.0**-26 if itemsize == 4 else 2.0**-55
+        return -2 * self.widest**2 * math.log(max(self.negligible, rounding))
 
 
 def gaussian(widths: float | Sequence[float], weights: Sequence[float] | None = None) -> Kernel:
@@ -20,7 +27,7 @@ def gaussian(widths: float | Sequence[float], weights: Sequence[float] | None = 
     constants: list[float] = []
     for width, weight in zip(widths, weights or [1.0] * len(widths), strict=True):
         constants += [-LOG2_E / (2 * width**2), math.log2(weight), -1 / width**2]
-    return Kernel(formulas.gaussians, tuple(constants))
+    return Kernel(formulas.gaussians, tuple(constants), max(widths))
 
 
 def power(p: int, factor: float) -> Kernel:

@@ -8,7 +8,7 @@ LLVM splits the vectors to fit whatever the processor has.
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,14 @@ class Lanes:
 
     def __init__(self, op: "SimdAlgebra", parts: Sequence[ir.Value]) -> None:
         self.op, self.parts = op, list(parts)
+
+    def __getitem__(self, index: int | slice) -> "Lanes":
+        return Lanes(
+            self.op, self.parts[index] if isinstance(index, slice) else [self.parts[index]]
+        )
+
+    def __iter__(self) -> Iterator["Lanes"]:
+        return (self[k] for k in range(len(self.parts)))
 
     def _combine(self, instruction: Callable[..., ir.Value], other: "Lanes | float") -> "Lanes":
         left = self.parts
@@ -41,6 +49,9 @@ class Lanes:
     def __mul__(self, other: "Lanes | float") -> "Lanes":
         return self._combine(self.op.builder.fmul, other)
 
+    def __truediv__(self, other: "Lanes | float") -> "Lanes":
+        return self._combine(self.op.builder.fdiv, other)
+
 
 class SimdAlgebra:
     """The `Algebra` of `Lanes`. Every method but `dot` and `outer` takes vectors of length one."""
@@ -52,27 +63,58 @@ class SimdAlgebra:
     def vector(self, value: float) -> ir.Constant:
         return ir.Constant(self.type, [float(value)] * LANES)
 
+    def constant(self, *values: float) -> Lanes:
+        return Lanes(self, [self.vector(value) for value in values])
+
+    def joined(self, *vectors: Lanes) -> Lanes:
+        return Lanes(self, [part for vector in vectors for part in vector.parts])
+
+    def splat(self, scalar: ir.Value) -> Lanes:
+        single = self.builder.insert_element(self.vector(0), scalar, ir.IntType(32)(0))
+        lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+        return Lanes(self, [self.builder.shuffle_vector(single, single, lane_zero)])
+
     def broadcast(self, pointer: ir.Value, first: Any, count: int) -> Lanes:
         """Load `count` scalars from `pointer[first:]`, each into every lane."""
-        b, lane_zero = self.builder, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-        row = cgutils.gep(b, pointer, first)
-        scalars = [b.load(cgutils.gep(b, row, k)) for k in range(count)]
-        singles = [b.insert_element(self.vector(0), s, ir.IntType(32)(0)) for s in scalars]
-        return Lanes(self, [b.shuffle_vector(v, v, lane_zero) for v in singles])
+        b, row = self.builder, cgutils.gep(self.builder, pointer, first)
+        return self.joined(*(self.splat(b.load(cgutils.gep(b, row, k))) for k in range(count)))
 
-    def address(self, tile: ir.Value, row: int) -> ir.Value:
+    def address(self, tile: ir.Value, row: Any) -> ir.Value:
         """Point at one row of a (components, LANES) array."""
-        start = cgutils.gep(self.builder, tile, row * LANES)
-        return self.builder.bitcast(start, self.type.as_pointer())
+        return cgutils.gep(self.builder, self.builder.bitcast(tile, self.type.as_pointer()), row)
+
+    def load(self, tile: ir.Value, first: int, count: int) -> Lanes:
+        rows = range(first, first + count)
+        return Lanes(self, [self.builder.load(self.address(tile, k), align=4) for k in rows])
+
+    def store(self, tile: ir.Value, values: Lanes) -> None:
+        for k, part in enumerate(values.parts):
+            self.builder.store(part, self.address(tile, k), align=4)
+
+    def choose(self, a: Lanes, b: Lanes, if_less: Lanes, otherwise: Lanes) -> Lanes:
+        less = self.builder.fcmp_ordered("<", *a.parts, *b.parts)
+        pairs = zip(if_less.parts, otherwise.parts, strict=True)
+        return Lanes(self, [self.builder.select(less, *pair) for pair in pairs])
 
     def larger(self, a: ir.Value, b: ir.Value) -> ir.Value:
         return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
 
+    def outside(self, a: Lanes, low: Lanes, high: Lanes) -> Lanes:
+        """Return how far each component lies outside its range."""
+        sides = zip((low - a).parts, (a - high).parts, strict=True)
+        return Lanes(self, [self.larger(self.larger(*pair), self.vector(0)) for pair in sides])
+
+    def none_below(self, a: Lanes, b: Lanes) -> ir.Value:
+        """Return one truth value for all lanes; it is false if any holds a NaN."""
+        mask = self.builder.fcmp_ordered(">=", *a.parts, *b.parts)
+        bits = self.builder.bitcast(mask, ir.IntType(LANES))
+        return self.builder.icmp_unsigned("==", bits, bits.type(-1))
+
     def dot(self, a: Lanes, b: Lanes) -> Lanes:
-        return functools.reduce(Lanes.__add__, (Lanes(self, [p]) for p in (a * b).parts))
+        return functools.reduce(Lanes.__add__, a * b)
 
     def outer(self, a: Lanes, b: Lanes) -> Lanes:
-        return Lanes(self, [p for row in a.parts for p in (b * Lanes(self, [row])).parts])
+        return self.joined(*(b * row for row in a))
 
     def sqrt(self, a: Lanes) -> Lanes:
         signature = ir.FunctionType(self.type, [self.type])
@@ -81,11 +123,10 @@ class SimdAlgebra:
         return Lanes(self, [self.builder.call(function, a.parts)])
 
     def rsqrt(self, a: Lanes) -> Lanes:
-        return Lanes(self, [self.builder.fdiv(self.vector(1), *self.sqrt(a).parts)])
+        return self.constant(1) / self.sqrt(a)
 
     def at_most(self, a: Lanes, bound: float) -> Lanes:
-        above = self.builder.fcmp_ordered(">", *a.parts, self.vector(bound))
-        return Lanes(self, [self.builder.select(above, self.vector(bound), *a.parts)])
+        return self.choose(self.constant(bound), a, self.constant(bound), a)
 
     def exp2(self, a: Lanes) -> Lanes:
         """2^a = 2^n · 2^f, with n whole and |f| ≤ ½: a shift into the exponent, and a polynomial.
@@ -100,14 +141,18 @@ class SimdAlgebra:
         rounded = a + magic
         fraction = a - (rounded - magic)
         highest, *others = _exp2_coefficients(degree)
-        polynomial = Lanes(self, [self.vector(highest)])
+        polynomial = self.constant(highest)
         for coefficient in others:
             polynomial = polynomial * fraction + coefficient
         integers = ir.VectorType(ir.IntType(self.bits), LANES)
         shifted = b.shl(b.bitcast(*rounded.parts, integers), ir.Constant(integers, mantissa))
         result = b.fmul(*polynomial.parts, b.bitcast(shifted, self.type))
-        negligible = b.fcmp_ordered("<", *a.parts, self.vector(floor))
-        return Lanes(self, [b.select(negligible, self.vector(0), result)])
+        return self.choose(a, self.constant(floor), self.constant(0), Lanes(self, [result]))
+
+
+def data_of(context: Any, builder: ir.IRBuilder) -> Callable[[Any, ir.Value], ir.Value]:
+    """Return the function that points at the first element of an array of a Numba type."""
+    return lambda kind, array: context.make_array(kind)(context, builder, array).data
 
 
 def _exp2_coefficients(degree: int) -> list[float]:

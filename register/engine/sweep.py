@@ -1,11 +1,9 @@
-"""The innermost loop of the Numba kernels: a formula, run on `Lanes`, over a range of columns."""
+"""The insides of the Numba kernels: a formula, run on `Lanes`, over a range of columns."""
 
 import functools
 import hashlib
-import inspect
 import math
-import sys
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from register.engine import formulas, lanes
 from register.engine.formulas import Formula
-from register.engine.lanes import Lanes, SimdAlgebra
+from register.engine.lanes import FUSE, Lanes, SimdAlgebra, data_of
 
 
 class Layout(NamedTuple):
@@ -35,19 +32,14 @@ _declared: dict[str, Layout] = {}
 def declare(layout: Layout) -> str:
     """Return the name by which `sweep` knows a layout.
 
-    Numba's disk cache works for a closure over a string, but not over a function, and it misses
-    edits to other files. So the name also changes with the source that generates the loop.
+    Numba's disk cache works for a closure over a string, but not over a function.
     """
-    (pair, profile, reduction), *sizes = layout
-    identity = f"{profile.__name__} {reduction} {sizes} {_generator_source()}"
+    (pair, *others), *sizes = layout
+    names = [getattr(part, "__name__", part) for part in others]
+    identity = f"{names} {sizes}"
     name = f"{pair.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     _declared[name] = layout
     return name
-
-
-@functools.cache
-def _generator_source() -> str:
-    return "".join(map(inspect.getsource, (formulas, lanes, sys.modules[__name__])))
 
 
 @intrinsic(prefer_literal=True)
@@ -59,25 +51,62 @@ def sweep(
     `tile`, (Σ layout.rows, LANES), stacks the rows' variables; `columns` holds (M, size) arrays.
     """
     signature = types.void(name, totals, tile, constants, columns, types.intp, types.intp)
-    return signature, functools.partial(_generate, _declared[name.literal_value])
+    return signature, functools.partial(_emit_sweep, _declared[name.literal_value])
 
 
-def _generate(
+@intrinsic(prefer_literal=True)
+def is_remote(_: Any, name: Any, tile: Any, constants: Any, boxes: Any, index: Any) -> Any:
+    """Return whether all the tile's rows may skip all the columns in `boxes[index]`.
+
+    A box holds the lowest and highest places, and the highest level. The limit on remoteness
+    follows the profile's constants.
+    """
+    signature = types.boolean(name, tile, constants, boxes, types.intp)
+    return signature, functools.partial(_emit_is_remote, _declared[name.literal_value])
+
+
+def _emit_is_remote(
     layout: Layout, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any
-) -> None:
-    def data(kind: Any, array: ir.Value) -> ir.Value:
-        return context.make_array(kind)(context, builder, array).data
+) -> ir.Value:
+    if layout.formula.remoteness is None:
+        return cgutils.false_bit
+    data = data_of(context, builder)
+    tile, numbers, boxes = map(data, signature.args[1:4], arguments[1:4])
+    op, constants, rows = _load(layout, builder, tile, numbers)
+    size = layout.rows[0]
+    box = op.broadcast(
+        boxes, builder.mul(arguments[4], arguments[4].type(2 * size + 1)), 2 * size + 1
+    )
+    low, high, level = (box[k * size : (k + 1) * size] for k in range(3))
+    remoteness = layout.formula.remoteness(
+        op,
+        layout.formula.radial(op, constants),
+        op.outside(rows[0], low, high),
+        rows[1] if len(rows) > 1 else None,
+        level,
+    )
+    return op.none_below(remoteness, op.broadcast(numbers, layout.constants, 1))
 
-    totals, tile, numbers = map(data, signature.args[1:4], arguments[1:4])
-    columns = list(map(data, signature.args[4], cgutils.unpack_tuple(builder, arguments[4])))
+
+def _load(
+    layout: Layout, builder: ir.IRBuilder, tile: ir.Value, numbers: ir.Value
+) -> tuple[SimdAlgebra, list[Lanes], list[Lanes]]:
+    """Return the algebra, the constants and the rows' variables."""
     op = SimdAlgebra(builder, 8 * layout.dtype.itemsize)
     constants = [op.broadcast(numbers, k, 1) for k in range(layout.constants)]
-    rows = [
-        Lanes(op, [builder.load(op.address(tile, k), align=4) for k in range(first, last)])
-        for first, last in pairwise(accumulate(layout.rows, initial=0))
-    ]
+    rows = list(map(functools.partial(op.load, tile), accumulate([0, *layout.rows]), layout.rows))
+    return op, constants, rows
+
+
+def _emit_sweep(
+    layout: Layout, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any
+) -> None:
+    data = data_of(context, builder)
+    totals, tile, numbers = map(data, signature.args[1:4], arguments[1:4])
+    columns = list(map(data, signature.args[4], cgutils.unpack_tuple(builder, arguments[4])))
+    op, constants, rows = _load(layout, builder, tile, numbers)
     summing = layout.formula.reduction == "sum"
-    combine = functools.partial(builder.fadd, flags=lanes.FUSE) if summing else op.larger
+    combine = functools.partial(builder.fadd, flags=FUSE) if summing else op.larger
 
     before_loop = builder.block
     with cgutils.for_range(builder, arguments[6], start=arguments[5]) as loop:

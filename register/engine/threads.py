@@ -5,11 +5,20 @@ its threading layer. Serial kernels that release the GIL, on a plain pool, do ne
 """
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from itertools import pairwise
+from typing import TypeVar
 
 import torch
+
+from register.engine.lanes import LANES
+
+T = TypeVar("T")
 
 PAIRS_PER_THREAD = 400_000  # less work than this is done before another thread has woken up
 
@@ -19,11 +28,15 @@ def _new_pool() -> ThreadPoolExecutor:
 
 
 _pool = _new_pool()
+_sharing = ContextVar("sharing", default=False)
+_lent: list[int] = []  # the user's count of threads, once for each open `engine_threads`
+_lock = threading.Lock()
 
 
 def _recover_from_fork() -> None:
-    global _pool
-    _pool = _new_pool()
+    global _pool, _lock
+    _pool, _lock = _new_pool(), threading.Lock()
+    _lent[:] = [1] * len(_lent)
     # The child inherits torch's OpenMP team without its threads, and would wait for them for ever.
     torch.set_num_threads(1)
 
@@ -34,11 +47,48 @@ if hasattr(os, "register_at_fork"):
 
 def over_rows(work: Callable[[int, int], None], rows: int, columns: int) -> None:
     """Call `work(start, stop)` on ranges that cover the rows, on up to torch's count of threads."""
-    count = min(torch.get_num_threads(), rows * columns // PAIRS_PER_THREAD)
+    count = min(_count(), rows * columns // PAIRS_PER_THREAD)
     if count < 2:
         return work(0, rows)
-    mine, *others = pairwise(rows * k // count for k in range(count + 1))
-    pending = [_pool.submit(work, *bounds) for bounds in others]
-    work(*mine)
-    for future in pending:
-        future.result()
+    # Ranges start on whole tiles, so that the same pairs are skipped for any count of threads.
+    starts = [rows * k // count // LANES * LANES for k in range(count)]
+    side_by_side(*(partial(work, *bounds) for bounds in pairwise([*starts, rows])))
+
+
+def side_by_side(*tasks: Callable[[], T]) -> list[T]:
+    """Return each task's result. They run at once, if threads are allowed and not yet shared."""
+    if _count() < 2:
+        return [task() for task in tasks]
+    pending = [_pool.submit(_alone, task) for task in tasks[1:]]
+    return [_alone(tasks[0]), *(future.result() for future in pending)]
+
+
+def _alone(task: Callable[[], T]) -> T:
+    """Keep a task to its own thread: were it to wait for the pool, that could fill up and stall."""
+    token = _sharing.set(True)
+    try:
+        return task()
+    finally:
+        _sharing.reset(token)
+
+
+@contextmanager
+def engine_threads() -> Iterator[None]:
+    """Within the block, give torch's threads to the engine, and let torch itself run on one.
+
+    On the small arrays between reductions, torch's threads cost more than they gain, and then
+    spin on the cores that the engine wants.
+    """
+    with _lock:  # a thread that starts during another's block would take one for the user's choice
+        _lent.append(count := _lent[0] if _lent else torch.get_num_threads())
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        with _lock:
+            torch.set_num_threads(count)
+            _lent.pop()
+
+
+def _count() -> int:
+    return 1 if _sharing.get() else max(_lent, default=0) or torch.get_num_threads()

@@ -16,6 +16,7 @@ CLEARLY_BETTER = 0.6
 FAR_BETTER = 0.5  # what a wholly different orientation has to reach
 NEGLIGIBLE = 1e-4  # a difference in cost that sampling alone can make on a symmetric shape
 WORTH_SEARCHING = 1.6  # after a quick look, which spares most pairs the search
+WORTH_SEARCHING_IN_HASTE = 0.8  # a draft looks only for an orientation that is far better
 NEAR_TIE = 1.2
 FINALISTS = 8
 SAME_PLACE = 0.06  # relative to the size
@@ -38,7 +39,7 @@ def align(source: Scene, target: Scene, as_given: Pose, options: Options) -> lis
     elif options.any_pose:
         poses = [*_near_best(*search(clouds, options.allow_mirror)), *by_landmarks]
     else:
-        poses = [*_cautious_poses(clouds), *by_landmarks]
+        poses = [*_cautious_poses(clouds, options.quality == "draft"), *by_landmarks]
     return [_restricted(pose, clouds, as_given.scale, options) for pose in _distinct(poses, clouds)]
 
 
@@ -50,8 +51,9 @@ def search(clouds: Clouds, mirror: bool) -> tuple[Pose, Tensor]:
 
 def _finalists(clouds: Clouds, starts: Pose, freedom: Freedom) -> tuple[Pose, Tensor]:
     """Try every start briefly and the best few at length; return those, best first, with costs."""
-    poses, costs = icp(clouds, starts, 8, freedom)
-    poses, costs = icp(clouds, poses[costs.argsort()[:FINALISTS]], 20, freedom)
+    poses, costs = icp(clouds, starts, 6, freedom, rough=True)
+    poses, _ = icp(clouds, poses[costs.argsort()[:FINALISTS]], 14, freedom, rough=True)
+    poses, costs = icp(clouds, poses, 3, freedom)
     return poses[costs.argsort()], costs.sort().values
 
 
@@ -81,19 +83,24 @@ def _restricted(pose: Pose, clouds: Clouds, scale: float, options: Options) -> P
     return pose
 
 
-def _cautious_poses(clouds: Clouds) -> list[Pose]:
+def _cautious_poses(clouds: Clouds, hasty: bool) -> list[Pose]:
     """Keep the orientation that the source came in, unless another is clearly better."""
     turns = _principal_turns(clouds, mirror=False)
     starts = Pose(turns, 0 * turns[:, 0])
     centred = starts[:1]
-    nearby, cost = icp(clouds, centred, 20)
+    nearby, cost = icp(clouds, icp(clouds, centred, 16, rough=True)[0], 3)
     is_better = cost < CLEARLY_BETTER * icp(clouds, centred, 0)[1]
     kept = (icp(clouds, nearby, 40)[0] if is_better else centred)[0]
-    if icp(clouds, starts[1:], 4)[1].min() > WORTH_SEARCHING * cost:
+    if (
+        icp(clouds, starts[1:], 4, rough=True)[1].min()
+        > (WORTH_SEARCHING_IN_HASTE if hasty else WORTH_SEARCHING) * cost
+    ):
         return [kept]
     found, costs = search(clouds, mirror=False)
     if costs[0] < FAR_BETTER * cost - NEGLIGIBLE:
         return _near_best(*icp(clouds, found, 40))
+    if hasty:
+        return [kept]
     return [kept, *_distinct([nearby[0], *_near_best(found, costs)], clouds)[1:2]]
 
 

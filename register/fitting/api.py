@@ -12,6 +12,7 @@ import torch
 
 from register import io, losses
 from register.deformation import Geodesic, Transform
+from register.engine import engine_threads
 from register.engine.jit import on_compile
 from register.errors import OptionError, ShapeError
 from register.fitting.checks import FLAT, check_kinds
@@ -78,7 +79,7 @@ def fit(
     if marks and not term.paired:
         term = term + Landmarks()
 
-    with _telling(progress) as tell, torch.inference_mode(False), torch.no_grad():
+    with _telling(progress) as tell, engine_threads(), torch.inference_mode(False), torch.no_grad():
         fitted = _fit(sources, targets, marks, term, chosen, tell)
         tell(0.95, "Checking the result")
         report, shapes = describe(fitted)
@@ -126,7 +127,9 @@ def _fit(
     for record in records:
         geodesics = [*(geodesics[:-1] if record.stage.continues else geodesics), record.geodesic]
     vertices = pair.source.measure
-    geodesics, integration_error = accurate(geodesics, vertices.points.to(device))
+    geodesics, integration_error = accurate(
+        geodesics, vertices.points[spread_over(len(vertices.points), 3000)].to(device)
+    )
     chosen = spread_over(len(vertices.points), 1000)
     stops = journey(geodesics, vertices.points[chosen].to(device))
     lengths = [

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from register import engine
 from register.deformation import Geodesic
 from register.deformation.shooting import jacobian_through
 from register.fitting.scene import Scene
 from register.losses import Divergence, Sinkhorn
 from register.shapes.closest import closest_points
-from register.shapes.measure import Measure, cell_geometry
+from register.shapes.measure import Measure, cell_geometry, edges_of
 from register.shapes.sampling import Pooling, spread_over
 
 MOST_QUERIES = 20_000
 GRID_POINTS = 8000
+FACES_AT_ONCE = 2**18
 YARDSTICK_BLUR = 0.05
 
 
@@ -65,7 +67,8 @@ def divergence(source: Scene, target: Scene) -> Divergence:
 def flow_jacobians(geodesics: tuple[Geodesic, ...], points: Tensor) -> Tensor:
     """Return the derivative of the geodesics' flow, without the alignment, (N, D, D)."""
     x = points.to(geodesics[0].momenta)
-    return jacobian_through((geodesic.flow(x) for geodesic in geodesics), x).cpu()
+    flows = [geodesic.flow(x) for geodesic in geodesics]
+    return engine.in_order(lambda chunk: jacobian_through(flows, chunk)[1], x).cpu()
 
 
 def grid_around(points: Tensor) -> Tensor:
@@ -77,7 +80,13 @@ def grid_around(points: Tensor) -> Tensor:
 
 def flipped_faces(triangles: Tensor, before: Tensor, after: Tensor, jacobians: Tensor) -> int:
     """Count straight-edged triangles that face against the surface that the flow really makes."""
-    edges, moved = (p[triangles[:, 1:]] - p[triangles[:, :1]] for p in (before, after))
-    carried = edges @ jacobians[triangles].mean(1).mT.to(edges)
-    real = cell_geometry(edges)[0] > 1e-4 * edges.square().sum((1, 2))  # slivers face nowhere
-    return int((real & ((carried @ moved.mT).det() < 0)).sum())
+    count, across = 0, jacobians.permute(1, 2, 0).contiguous()  # (D, D, N)
+    for cells in triangles.split(FACES_AT_ONCE) if len(triangles) else ():
+        edges, moved = (edges_of(p, cells).permute(1, 2, 0) for p in (before, after))  # (2, D, C)
+        mean = sum(across.index_select(2, corner) for corner in cells.T)
+        carried = (mean * edges[:, None]).sum(2)
+        (a, b), (c, d) = (carried[:, None] * moved).sum(2)
+        area = cell_geometry(edges.permute(2, 0, 1))[0]
+        real = area > 1e-4 * edges.square().sum((0, 1))  # slivers face nowhere
+        count += int((real & (a * d < b * c)).sum())
+    return count

@@ -15,6 +15,8 @@ from register.shapes.sampling import Pooling
 Freedom = Literal["rigid", "similarity", "affine"]
 
 SAMPLES = 400
+THINNING = 4
+SETTLED = 3e-4  # the largest change in an entry of a pose at which iterating stops
 NORMAL_LENGTH = 0.1  # closest points are found among (x, 0.1 n)
 SOFTNESS = 0.015  # matches are blurred over about half the samples' spacing
 MOST_ANISOTROPY = 10.0  # onto a flat target, the best affine map would have no inverse
@@ -92,26 +94,41 @@ def icp(
     poses: Pose,
     iterations: int,
     freedom: Freedom = "similarity",
+    *,
+    rough: bool = False,
 ) -> tuple[Pose, Tensor]:
-    """Refine a batch of poses; return them with their mean squared gaps, (B,)."""
-    source, target = clouds.source, clouds.target
+    """Refine a batch of poses; return them with their mean squared gaps, (B,).
+
+    If `rough`, only one sample in a few looks for its match.
+    """
+    source, target = (_thinned(side) if rough else side for side in (clouds.source, clouds.target))
+    moved = math.inf
     for iteration in range(iterations + 1):
-        gaps, x = _closest(target, poses.inverse(), source)
+        gaps, x = _closest(target, poses.inverse(), clouds.source)
         y, weights = target.points.expand_as(x), target.weights
         if not clouds.partial:
-            more_gaps, more_y = _closest(source, poses, target)
+            more_gaps, more_y = _closest(source, poses, clouds.target)
             x = torch.cat([x, source.points.expand_as(more_y)], dim=1)
             gaps, y = torch.cat([gaps, more_gaps], dim=1), torch.cat([y, more_y], dim=1)
             weights = torch.cat([weights, source.weights]) / 2
-        if iteration == iterations:
+        if iteration == iterations or moved < SETTLED:
             break
+        before = poses
         if freedom == "affine":
             poses = _best_affine(x, y, weights, poses)
         else:
             volume = poses.matrix.det()
             scale = volume.abs() ** (1 / x.shape[2]) if freedom == "rigid" else None
             poses = best_fitting(x, y, weights, volume.sign(), scale)
+        moved = max(
+            (poses.matrix - before.matrix).abs().max(), (poses.shift - before.shift).abs().max()
+        )
     return poses, gaps @ weights
+
+
+def _thinned(samples: Measure) -> Measure:
+    parts = {name: part[::THINNING] for name, part in vars(samples).items() if part is not None}
+    return Measure(**parts | {"weights": parts["weights"] / parts["weights"].sum()})
 
 
 def _closest(ours: Measure, poses: Pose, theirs: Measure) -> tuple[Tensor, Tensor]:

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from register import engine
-from register.deformation import Geodesic
+from register.deformation import Flow, Geodesic, hamiltonian, shoot
 from register.errors import OptionError
 from register.fitting.pair import Pair
 from register.fitting.part import Part
@@ -24,6 +25,7 @@ from register.shapes.support import Support
 
 RIDGE = 2e-4
 MEMORY = 10
+NEGLIGIBLE = 1e-4  # of the kernel's peak, while descending; the result is integrated in full
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,15 @@ def fit_stages(
     return records
 
 
+class _Shot(NamedTuple):
+    """Momenta and what follows from them, with the graph, which the next matching uses again."""
+
+    momenta: Tensor
+    flow: Flow
+    moved: Tensor
+    energy: Tensor
+
+
 class _StageFit:
     """The momenta of one geodesic, on their way to the target at one scale."""
 
@@ -88,54 +99,66 @@ class _StageFit:
         self.origins = torch.cat(groups).to(device)
 
         self.geodesic = resumed or self._at_rest()
-        self.moved = self.geodesic.flow(self.origins).push(self.origins)
+        self.kernel = self.geodesic.kernel._replace(negligible=NEGLIGIBLE)
+        self.shot = self._shoot(self.geodesic.momenta.flatten())
         self.precondition = _preconditioner(self.geodesic)
         self.optimiser = LBFGS(MEMORY)
 
     def match_and_descend(self, level: Level) -> float:
         """Refresh the local models, take the stage's steps on them, and say how far that went."""
-        objective = self._objective(level)
-        current = objective(self.geodesic.momenta.flatten())
+        evaluate = self._objective(level)
+        current = evaluate(self.shot)
         if not (math.isfinite(current.value) and current.gradient.isfinite().all()):
             raise OptionError("the loss or its gradient is not finite on these shapes")
         for _ in range(self.stage.iterations):
-            if (better := self.optimiser.step(objective, current, self.precondition)) is None:
+            better = self.optimiser.step(
+                lambda flat: evaluate(self._shoot(flat)), current, self.precondition
+            )
+            if better is None:
                 break
             current = better
-        momenta = current.point.view_as(self.geodesic.momenta)
-        self.geodesic = stable(replace(self.geodesic, momenta=momenta))
-        before, self.moved = self.moved, current.extra
-        return float((self.moved - before).square().sum(1).mean().sqrt())
+        before, self.shot = self.shot, current.extra
+        reached = replace(self.geodesic, momenta=self.shot.momenta.detach())
+        self.geodesic = stable(reached, flow=self.shot.flow)
+        if self.geodesic is not reached:
+            self.shot = self._shoot(self.geodesic.momenta.flatten())
+        return float((self.shot.moved - before.moved).norm()) / len(self.origins) ** 0.5
 
-    def _objective(self, level: Level) -> Callable[[Tensor], Evaluation]:
+    @torch.enable_grad()
+    def _shoot(self, flat: Tensor) -> _Shot:
+        q = self.geodesic.control_points
+        p = flat.detach().view_as(q).requires_grad_()
+        flow = shoot(self.kernel, q, p, self.geodesic.steps)
+        return _Shot(p, flow, flow.push(self.origins), hamiltonian(self.kernel, q, p))
+
+    def _objective(self, level: Level) -> Callable[[_Shot], Evaluation]:
         scene = cache(lambda: self.start.after(self.geodesic))
 
         def support(index: int) -> Support:
             return scene().objects[index]
 
-        tracers, landmarks = self._split(self.moved)
+        tracers, landmarks = self._split(self.shot.moved.detach())
         costs = [
             part.match(tracers[index], landmarks, partial(support, index), level)
             for index, part in enumerate(self.parts)
         ]
 
         @torch.enable_grad()
-        def evaluate(flat: Tensor) -> Evaluation:
-            momenta = flat.detach().view_as(self.geodesic.momenta).requires_grad_()
-            geodesic = replace(self.geodesic, momenta=momenta)
-            moved = geodesic.flow(self.origins).push(self.origins)
-            tracers, landmarks = self._split(moved)
-            value = self.stage.energy * level.blur**2 * geodesic.energy
+        def evaluate(shot: _Shot) -> Evaluation:
+            tracers, landmarks = self._split(shot.moved)
+            value = self.stage.energy * level.blur**2 * shot.energy
             for share, cost, points in zip(self.start.shares, costs, tracers, strict=True):
                 value = value + share * cost(points, landmarks)
-            (gradient,) = torch.autograd.grad(value, momenta)
-            return Evaluation(flat, value.item(), gradient.flatten(), moved.detach())
+            (gradient,) = torch.autograd.grad(value, shot.momenta, retain_graph=True)
+            return Evaluation(
+                shot.momenta.detach().flatten(), value.item(), gradient.flatten(), shot
+            )
 
         return evaluate
 
     def _split(self, moved: Tensor) -> tuple[list[Tensor], Tensor | None]:
         """Return each object's tracers, and the landmarks."""
-        groups = list(moved.split(self.counts))
+        groups = list(moved.split(self.counts)) if len(self.counts) > 1 else [moved]
         return (groups, None) if self.start.landmarks is None else (groups[:-1], groups[-1])
 
     def _at_rest(self) -> Geodesic:
@@ -153,7 +176,12 @@ def _preconditioner(geodesic: Geodesic) -> Callable[[Tensor], Tensor]:
 
     It is scaled so that a pull on the whole shape is met in one step.
     """
-    matrix = engine.kernel_matrix(geodesic.kernel, geodesic.control_points.double())
-    matrix.diagonal().add_(RIDGE)
-    inverse = (torch.cholesky_inverse(torch.linalg.cholesky(matrix)) / matrix.mean()).float()
-    return lambda gradient: (inverse @ gradient.view(len(inverse), -1)).flatten()
+    matrix = engine.kernel_matrix(geodesic.kernel, geodesic.control_points)
+    matrix.clamp_(min=1e-9).diagonal().add_(RIDGE)  # subnormal numbers would slow the factoring
+    lower, mean = torch.linalg.cholesky(matrix), matrix.mean()
+
+    def precondition(gradient: Tensor) -> Tensor:
+        half = torch.linalg.solve_triangular(lower, gradient.view(len(lower), -1), upper=False)
+        return torch.linalg.solve_triangular(lower.T, half, upper=True).flatten() / mean
+
+    return precondition

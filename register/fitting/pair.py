@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,6 +19,8 @@ from register.shapes.debris import without_debris
 from register.shapes.orientation import SHEET
 from register.shapes.shape import Shape
 from register.shapes.support import Support
+
+MOST_VERTICES = {"draft": 30_000, "standard": 100_000, "fine": 400_000}  # of each object
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +55,10 @@ def candidate_pairs(
     """Return the pair under each alignment that is worth trying."""
     dimension = shared_dimension(sources, targets, landmarks or ())
     marks = landmarks or (None, None)
-    source, own = _scene("source", sources, marks[0], dimension, options)
-    target, frame = _scene("target", targets, marks[1], dimension, options)
+    (source, own), (target, frame) = engine.side_by_side(
+        partial(_scene, "source", sources, marks[0], dimension, options),
+        partial(_scene, "target", targets, marks[1], dimension, options),
+    )
     as_given = torch.linalg.solve(frame.to_user, own.to_user)
     if dimension == 2 and options.align == "none" and as_given[2, 3].abs() > FLAT:
         raise OptionError("the shapes lie flat in different planes, which --align none keeps apart")
@@ -82,7 +87,7 @@ def _scene(
             shapes = [shape.weighted_by(options.weights) for shape in shapes]
         shapes = [without_debris(shape) for shape in shapes]
         features = [_features(shape, options.features) for shape in shapes]
-        return centred(shapes, features, landmarks, dimension)
+        return centred(shapes, features, landmarks, dimension, MOST_VERTICES[options.quality])
     except ShapeError as error:
         raise ShapeError(f"the {name} cannot be fitted: {error}") from None
 

@@ -68,9 +68,8 @@ class Part:
         stretch, rotations = self.stretch.about(tracers[: self.pooling.count])
         template = replace(self.rest, landmarks=landmarks)
         if template.directions is not None:
-            template = replace(
-                template, directions=(rotations * template.directions[:, None]).sum(2)
-            )
+            turned = (rotations * template.directions.T.contiguous()).sum(1)
+            template = replace(template, directions=turned.T.contiguous())
         measure = self.tracers.measure(tracers, template)
         if self.stage.partial:
             covered = coverage(measure, self.target.support(), level.blur, self.target.outward)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from register import engine
 from register.deformation import Transform
 from register.fitting import figures
 from register.fitting.diagnosis import SETTLED, warnings_for
@@ -112,7 +113,8 @@ def _inspect(fitted: Fitted, index: int) -> tuple[Shape, Tensor, int]:
     before, after = frame.of(aligned), frame.of(deformed.points)
     jacobians = figures.flow_jacobians(fitted.transform.geodesics, before)
     determinants = jacobians.det()
-    closest = closest_points(after, fitted.pair.target.objects[index])[0]
+    target = fitted.pair.target.objects[index]
+    closest = engine.in_order(lambda chunk: closest_points(chunk, target)[0], after.float())
     fields = {
         "displacement": in_space(deformed.points - aligned),
         "residual": (closest - after).norm(dim=1).numpy() * frame.size,
@@ -132,9 +134,7 @@ def _path_length(fitted: Fitted) -> float:
     chosen = spread_over(len(source.points), 2000)
     stops = [source.points[chosen].to(fitted.transform.geodesics[0].momenta)]
     for geodesic in fitted.transform.geodesics:
-        flow = geodesic.flow(stops[0])
-        for step in flow.steps:
-            stops.append(replace(flow, steps=[step]).push(stops[-1]))
+        stops += geodesic.flow(stops[0]).path(stops[-1])
     lengths = torch.stack([(b - a).norm(dim=1) for a, b in pairwise(stops)]).sum(0).cpu()
     return float(source.weights[chosen] @ lengths / source.weights[chosen].sum())
 

@@ -41,7 +41,7 @@ class Scene:
 
         def push(points: Tensor) -> Tensor:
             for flow in flows:
-                points = flow.push(points.to(flow.end[0]))
+                points = flow.push(points.to(flow.states))
             return points
 
         return self.moved(push)
@@ -69,6 +69,7 @@ def centred(
     features: Sequence[np.ndarray | None],
     landmarks: Shape | None,
     dimension: int,
+    most_vertices: int,
 ) -> tuple[Scene, Frame]:
     """Return the shapes as a scene in a frame of its own, and that frame."""
     measures = [Measure.of(shape.with_points(in_space(shape.points))) for shape in shapes]
@@ -81,7 +82,7 @@ def centred(
     whole = Measure(torch.cat([measure.points for measure in measures]), torch.cat(weights))
     rough = Frame(whole.centroid, whole.size, dimension)
     objects = tuple(
-        Support.of(shape.with_points(rough.of(shape.points).numpy()), values)
+        Support.of(shape.with_points(rough.of(shape.points).numpy()), values, most_vertices)
         for shape, values in zip(shapes, features, strict=True)
     )
     scene = Scene(objects, shares, rough.of(landmarks.points).float() if landmarks else None)

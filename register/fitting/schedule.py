@@ -136,16 +136,16 @@ def textbook(stages: Schedule) -> Schedule:
 
 
 def draft(stages: Schedule) -> Schedule:
-    """Skip the fourth stage, and halve the rest."""
+    """Skip the fourth stage, and halve the work of the rest in every way."""
     return [
         replace(
             stage,
-            most_controls=stage.most_controls // 2,
-            most_samples=stage.most_samples // 2,
-            matchings=max(2, stage.matchings // 2),
+            most_controls=min(stage.most_controls // 2, 400),
+            most_samples=min(stage.most_samples // 2, 1500),
+            matchings=max(2, round(0.42 * stage.matchings)),
             fewest_steps=max(1, stage.fewest_steps // 2),
             widths=stages[min(index, 3)].widths,
-            iterations=3,
+            iterations=(stage.iterations + 1) // 2,
         )
         for index, stage in enumerate(stages)
         if index != 3

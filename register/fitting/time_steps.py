@@ -6,22 +6,23 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from register.deformation import Geodesic
+from register.deformation import Flow, Geodesic
 
 STIFFEST = 0.5  # ‖Dv‖ dt: small enough that every step is a contraction, and so invertible
 TOLERANCE = 8e-4  # how far doubling the steps may move any vertex, relative to the size
 MOST_STEPS = 128
 
 
-def stable(geodesic: Geodesic, *, everywhere: bool = False) -> Geodesic:
+def stable(geodesic: Geodesic, *, everywhere: bool = False, flow: Flow | None = None) -> Geodesic:
     """Add steps until none is too stiff, which rules out folds. Past the limit, deform less.
 
     The velocity is probed at the control points and, for `everywhere`, also one kernel width away
-    along each axis, where a Gaussian is steepest.
+    along each axis, where a Gaussian is steepest. `flow` saves shooting the geodesic again.
     """
     axes = torch.eye(geodesic.momenta.shape[1]).to(geodesic.momenta) * geodesic.widths[-1]
     offsets = torch.cat([0 * axes[:1], axes, -axes]) if everywhere else 0 * axes[:1]
-    while not (excess := geodesic.flow(axes).stiffness(offsets) / STIFFEST) <= 1:
+    while not (excess := (flow or geodesic.flow(axes)).stiffness(offsets) / STIFFEST) <= 1:
+        flow = None
         if geodesic.steps < MOST_STEPS:
             steps = math.ceil(geodesic.steps * min(2.0, excess))
             geodesic = replace(geodesic, steps=min(steps, MOST_STEPS))

@@ -25,7 +25,7 @@ def best_of(candidates: list[Pair], loss: Term, options: Options, device: torch.
     if len(candidates) == 1:
         return candidates[0]
     quick = Options(quality="draft", partial=options.partial)
-    stages = [replace(s, matchings=6) for s in plan(candidates[0], loss, quick)[:2]]
+    stages = [replace(s, matchings=6, iterations=3) for s in plan(candidates[0], loss, quick)[:2]]
     scores = [_badness(pair, loss, stages, device) for pair in candidates]
     scores[0] /= ADVANTAGE
     return candidates[scores.index(min(scores))]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from register import engine
+from register.engine import half_square, inner
 from register.errors import ShapeError
 from register.losses.matching import Level, Matcher, Objective, Samples, lifted
 from register.losses.term import DEFAULT_BLUR, Term, in_frame, precision, resolve
@@ -53,13 +54,13 @@ class KernelNorm(Term):
             width = level.scaled(self.blur, max(WIDTH_PER_BLUR * level.blur, spacing))
             kernel, blur = self.kernel(width), width / WIDTH_PER_BLUR
             y, b = lifted(target.measure, blur), self.charges(target.measure)
-            constant = _half_square(kernel, y, b)
+            constant = half_square(kernel, y, b)
             curvature = self.curvature(width, 2 * float(constant))
 
             def objective(moved: Measure) -> Tensor:
                 x, a = lifted(moved, blur), self.charges(moved)
                 return (
-                    _half_square(kernel, x, a) - _inner(kernel, x, a, y, b) + constant
+                    half_square(kernel, x, a) - inner(kernel, x, a, y, b) + constant
                 ) / curvature
 
             return objective
@@ -116,15 +117,5 @@ def _half_square_gap(
     kernel: engine.Kernel, x: Tensor, a: Tensor, y: Tensor, b: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return ½ ‖α − β‖², and the ½ ‖α‖² + ½ ‖β‖² that cancel in it."""
-    own = _half_square(kernel, x, a) + _half_square(kernel, y, b)
-    return own - _inner(kernel, x, a, y, b), own
-
-
-def _inner(kernel: engine.Kernel, x: Tensor, a: Tensor, y: Tensor, b: Tensor) -> Tensor:
-    return (a * engine.kernel_sum(kernel, x, y, b)).sum(dtype=torch.float64)
-
-
-def _half_square(kernel: engine.Kernel, x: Tensor, a: Tensor) -> Tensor:
-    """Return ½ ‖α‖². By symmetry, its gradient is the whole gradient through one side."""
-    square = _inner(kernel, x, a, x.detach(), a.detach())
-    return square - square.detach() / 2
+    own = half_square(kernel, x, a) + half_square(kernel, y, b)
+    return own - inner(kernel, x, a, y, b), own

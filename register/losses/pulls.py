@@ -7,16 +7,17 @@ solves transport once, and then takes several steps on these springs.
 import torch
 from torch import Tensor
 
+from register.gradient import with_gradient
 from register.losses.matching import Level, Objective, Samples, lifted
-from register.losses.transport import Problem, solve, solve_symmetric
+from register.losses.transport import Problem, Solution, solve, solve_symmetric
 from register.shapes.closest import closest_points
-from register.shapes.measure import Measure, unit
+from register.shapes.measure import Measure, totals_by, unit
 from register.shapes.sampling import spread_over
 
 REMOTENESS_GAIN = 3.0  # remoteness is near one everywhere, and varies far less than a normal
 TOLERANCE = 0.02
 MOST_ITERATIONS = 6  # each solve starts from the last, and more change no fit
-MOST_QUERIES = 25_000
+QUERIES_PER_SAMPLE = 4
 OUTLIER_BLURS = 2.0  # a closest point farther than this pulls no harder
 TANGENTIAL_GAIN = 1.7  # closest points understate how far a surface has to slide
 
@@ -26,30 +27,38 @@ class TransportPulls:
 
     def __init__(self) -> None:
         self.previous: Tensor | None = None  # the samples at the last matching
-        self.cross: Tensor | None = None  # and its potentials, in units of ε
-        self.own: Tensor | None = None
+        self.solutions: tuple[Solution, Solution] | None = None  # and its transport, where ε = 1
 
     def __call__(self, source: Samples, target: Samples, level: Level) -> Objective:
         here = source.measure.points
         (x, a), (y, b) = _described(source, level), _described(target, level)
         cross = Problem(x / level.blur, a, y / level.blur, b, 1.0, (level.reach / level.blur) ** 2)
         own = cross.source_to_itself
-        if self.cross is None or self.own is None:
-            self.cross, self.own = torch.zeros_like(b), torch.zeros_like(a)
-        self.cross = solve(cross, self.cross, TOLERANCE, MOST_ITERATIONS).potential
-        self.own = solve_symmetric(own, self.own, TOLERANCE, MOST_ITERATIONS).potential
+        g, low, f = torch.zeros_like(b), None, torch.zeros_like(a)
+        if self.solutions:
+            g, low, f = (
+                self.solutions[0].potential,
+                self.solutions[0].low,
+                self.solutions[1].potential,
+            )
+        self.solutions = (
+            solve(cross, g, TOLERANCE, MOST_ITERATIONS, low),
+            solve_symmetric(own, f, TOLERANCE, MOST_ITERATIONS),
+        )
 
         dimension = here.shape[1]
-        sent, matched = cross.average(self.cross, y)
-        kept, blurred = own.average(self.own, x)
+        wanted = dimension * (1 + source.outward)  # the places, and any normals
+        sent, matched = cross.average(self.solutions[0], y[:, :wanted])
+        kept, blurred = own.average(self.solutions[1], x[:, :wanted])
         # The divergence's gradient at a sample is −a times this force.
-        force = sent[:, None] * (matched - x) - kept[:, None] * (blurred - x)
+        force = sent[:, None] * (matched[:, :dimension] - here)
+        force -= kept[:, None] * (blurred[:, :dimension] - here)
         stiffness = (sent + kept) / 2
-        goals = here + force[:, :dimension] / stiffness[:, None]
+        goals = here + force / stiffness[:, None]
         if self.previous is not None:
             goals += level.overshoot * (here - self.previous)
         self.previous = here
-        normals = unit(matched[:, dimension : 2 * dimension]) if source.outward else None
+        normals = unit(matched[:, dimension:]) if source.outward else None
         return springs(goals, a.float() * stiffness, normals, level.sliding)
 
 
@@ -68,7 +77,7 @@ def _described(side: Samples, level: Level) -> tuple[Tensor, Tensor]:
 def closest_point_pulls(source: Samples, target: Samples, level: Level) -> Objective:
     """Springs to closest points, both ways: unbalanced transport as blur and reach go to zero."""
     moving, fixed = source.support(), target.support()
-    most = max(MOST_QUERIES, 6 * source.pooling.count)
+    most = QUERIES_PER_SAMPLE * source.pooling.count
     ours, theirs = (spread_over(len(side.points), most) for side in (moving, fixed))
     on_target, beside_target = closest_points(moving.points[ours], fixed)
     on_source, beside_source = closest_points(fixed.points[theirs], moving)
@@ -80,8 +89,7 @@ def closest_point_pulls(source: Samples, target: Samples, level: Level) -> Objec
     labels, here = source.pooling.labels[pulled], source.measure.points
 
     def pooled(values: Tensor) -> Tensor:
-        totals = values.new_zeros(len(here), values.shape[1])
-        return totals.index_add_(0, labels, weights[:, None] * values).to(here.device)
+        return totals_by(labels, weights[:, None] * values, len(here)).to(here.device)
 
     stiffness, normals = pooled(torch.ones_like(weights)[:, None]) + 1e-20, None
     if source.outward and fixed.directions is not None and moving.directions is not None:
@@ -94,13 +102,13 @@ def closest_point_pulls(source: Samples, target: Samples, level: Level) -> Objec
 
 def springs(goals: Tensor, weights: Tensor, normals: Tensor | None, sliding: float) -> Objective:
     """Return ½ Σ w [τ |r|² + (1 − τ)(n·r)²] for the gaps r, with w summing to one."""
-    halves = weights / (2 * weights.sum())
+    weights, axes = weights / weights.sum(), None if normals is None else normals.T.contiguous()
 
     def energy(moved: Measure) -> Tensor:
-        gaps = moved.points - goals
-        squares = gaps.square().sum(1)
-        if normals is not None:
-            squares = torch.lerp((gaps * normals).sum(1).square(), squares, sliding)
-        return halves @ squares
+        forces = gaps = (moved.points.detach() - goals).T.contiguous()  # (D, N)
+        if axes is not None:
+            forces = torch.lerp(axes * (axes * gaps).sum(0), gaps, sliding)
+        forces = weights * forces
+        return with_gradient((forces * gaps).sum() / 2, moved.points, forces.T)
 
     return energy

@@ -32,6 +32,7 @@ NEGLIGIBLE = 1e-12  # when a smaller share of the mass moves, it does not matter
 
 class Solution(NamedTuple):
     potential: Tensor  # g, (M,)
+    low: Tensor  # about the soft-min of g, (N,): a guess that saves the next one a pass
     value: float  # of the dual, less the constant ε · mass a · mass b: a lower bound on the cost
     residual: float  # Σ |marginal − what it should be|, relative to the mass transported
     iterations: int
@@ -85,9 +86,10 @@ class Problem:
         """Return −ε log Σ_j b_j exp((g_j − c_ij) / ε). The best f is `damping` times this."""
         return engine.softmin(self.epsilon, self.p, self.x, self.y, self._h(g), guess).double()
 
-    def average(self, g: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    def average(self, solution: Solution, values: Tensor) -> tuple[Tensor, Tensor]:
         """Return the share of its mass that each x_i sends, and the mean of `values` there."""
-        low, means = engine.plan_average(self.epsilon, self.p, self.x, self.y, self._h(g), values)
+        h, guess = self._h(solution.potential), solution.low
+        low, means = engine.plan_average(self.epsilon, self.p, self.x, self.y, h, values, guess)
         return (low * (-self.damping / self.rho)).exp(), means
 
     def worth(self, potential: Tensor) -> Tensor:
@@ -159,26 +161,29 @@ class _Plan(NamedTuple):
 
 
 @torch.no_grad()
-def solve(problem: Problem, g: Tensor, tolerance: float, most_iterations: int) -> Solution:
-    """Climb the dual from g until the residual meets the tolerance."""
+def solve(
+    problem: Problem, g: Tensor, tolerance: float, most_iterations: int, low: Tensor | None = None
+) -> Solution:
+    """Climb the dual from g until the residual meets the tolerance. `low` guesses g's soft-min."""
     spent = 0
     if 2 * rounding(torch.float32, problem.radius) < tolerance:
-        fast, reliable = _climb(problem.to(torch.float32), g, tolerance, most_iterations)
+        fast, reliable = _climb(problem.to(torch.float32), g, low, tolerance, most_iterations)
         if reliable:
             return fast
         if fast.iterations > 1:  # or else float32 was too coarse from the start
-            g, spent = fast.potential, fast.iterations
-    precise, _ = _climb(problem.to(torch.float64), g, tolerance, most_iterations - spent)
+            g, low, spent = fast.potential, fast.low, fast.iterations
+    precise, _ = _climb(problem.to(torch.float64), g, low, tolerance, most_iterations - spent)
     return precise._replace(iterations=precise.iterations + spent)
 
 
-def _climb(problem: Problem, g: Tensor, tolerance: float, most: int) -> tuple[Solution, bool]:
+def _climb(
+    problem: Problem, g: Tensor, low: Tensor | None, tolerance: float, most: int
+) -> tuple[Solution, bool]:
     """Solve in the points' precision, and say whether that was enough."""
     back, dtype = problem.transposed, problem.x.dtype
     epsilon, rho, damping = problem.epsilon, problem.rho, problem.damping
     log_a, log_b = math.log(back.mass_b), math.log(problem.mass_b)
     log_negligible = math.log(NEGLIGIBLE) + min(log_a + log_b, (log_a + log_b) / 2)
-    low: Tensor | None = None
     iterations = -1
 
     def negated_dual(g: Tensor) -> Evaluation:
@@ -198,7 +203,9 @@ def _climb(problem: Problem, g: Tensor, tolerance: float, most: int) -> tuple[So
             g, -mean_g - mean_low, marginal.excess, _Plan(low, marginal, residual, shift)
         )
 
-    current = negated_dual(g - problem.soft_mean(g, rho))  # a constant would only cost digits
+    constant = problem.soft_mean(g, rho)  # which would only cost digits
+    low = None if low is None else low + constant
+    current = negated_dual(g - constant)
     noise = rounding(dtype, current.extra.magnitude(problem, current.point))
     if dtype is torch.float64:  # never ask more than it can give
         tolerance = max(tolerance, 4 * noise)
@@ -212,9 +219,15 @@ def _climb(problem: Problem, g: Tensor, tolerance: float, most: int) -> tuple[So
     magnitude = plan.magnitude(problem, g)
     # One of Sinkhorn's own steps is free, and serves points too light to show in the residual.
     potential = g.add(plan.marginal.log_ratio, alpha=damping * epsilon) + plan.shift
-    value = float(problem.dual(g + plan.shift, plan.low - plan.shift))
+    low = plan.low - plan.shift
+    value = float(problem.dual(g + plan.shift, low))
     solution = Solution(
-        potential, value, plan.residual, iterations + 1, magnitude + 2 * abs(plan.shift) / epsilon
+        potential,
+        low,
+        value,
+        plan.residual,
+        iterations + 1,
+        magnitude + 2 * abs(plan.shift) / epsilon,
     )
     return solution, not stuck and 2 * rounding(dtype, magnitude) < tolerance
 
@@ -235,7 +248,7 @@ def solve_symmetric(
         low, iterations = problem.softmin(g, g / problem.damping), iterations + 1
         residual = _Marginal.of(problem, g, low).residual
         if residual <= tolerance or iterations > most_iterations:
-            return Solution(g, float(problem.dual(g, low)), residual, iterations, magnitude)
+            return Solution(g, low, float(problem.dual(g, low)), residual, iterations, magnitude)
         g = (g + low * problem.damping) / 2
 
 

@@ -40,10 +40,9 @@ class Measure:
         """
         points, cells = torch.tensor(shape.points), torch.tensor(shape.cells)
         density = None if shape.weights is None else torch.tensor(shape.weights)
-        corners = points[cells]
-        masses, directions = cell_geometry(corners[:, 1:] - corners[:, :1])
+        masses, directions = cell_geometry(edges_of(points, cells))
         if oriented:
-            points = corners.mean(1)
+            points = points[cells].mean(1)
             masses = masses if density is None else masses * density[cells].mean(1)
         else:
             masses, directions = onto_vertices(masses, cells, len(points)), None
@@ -69,6 +68,14 @@ class Measure:
         return 4 * float(weights @ squares / weights.sum()) ** 0.5
 
 
+def edges_of(points: Tensor, cells: Tensor) -> Tensor:
+    """Return the edges at each simplex's first corner, (C, k, D), with C contiguous in memory."""
+    ends = cells.T.flatten()
+    corners = points.T.contiguous().gather(1, ends.expand(points.shape[1], -1))
+    corners = corners.unflatten(1, cells.T.shape)
+    return (corners[:, 1:] - corners[:, :1]).permute(2, 1, 0)
+
+
 def cell_geometry(edges: Tensor) -> tuple[Tensor, Tensor | None]:
     """Return the masses and directions of simplices, from the (C, k, D) edges at one corner.
 
@@ -78,22 +85,30 @@ def cell_geometry(edges: Tensor) -> tuple[Tensor, Tensor | None]:
         case (0, _):
             return edges.new_ones(len(edges)), None
         case (2, 2):
-            return torch.linalg.det(edges).abs() / 2, None
+            u, v = edges.permute(1, 2, 0)
+            return (u[0] * v[1] - u[1] * v[0]).abs() / 2, None
         case (2, 3):
-            vectors = torch.linalg.cross(edges[:, 0], edges[:, 1]) / 2
+            u, v = edges.permute(1, 2, 0)
+            vectors = torch.stack([u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)]) / 2
         case (1, 2):
-            vectors = torch.stack([edges[:, 0, 1], -edges[:, 0, 0]], dim=1)
+            vectors = torch.stack([edges[:, 0, 1], -edges[:, 0, 0]])
         case _:
-            vectors = edges[:, 0]
-    return vectors.norm(dim=1), unit(vectors)
+            vectors = edges[:, 0].T
+    squares = vectors.square().sum(0)
+    lengths = squares.clamp(min=torch.finfo(squares.dtype).tiny).sqrt()
+    return lengths * (squares > 0), (vectors / lengths).T
 
 
 def onto_vertices(values: Tensor, cells: Tensor, count: int) -> Tensor:
     """Share each cell's value, (C, …), equally among its corners."""
-    totals = values.new_zeros(count, *values.shape[1:])
-    for corner in cells.T:
-        totals.index_add_(0, corner, values)
-    return totals / cells.shape[1]
+    return sum(totals_by(corner, values, count) for corner in cells.T) / cells.shape[1]  # type: ignore[return-value]
+
+
+def totals_by(labels: Tensor, values: Tensor, count: int) -> Tensor:
+    """Add up the rows of (N,) or (N, E) values that share a label, (N,), below `count`."""
+    across = values.movedim(0, -1).contiguous()  # torch scatters whole rows far more slowly
+    totals = values.new_zeros(*values.shape[1:], count)
+    return totals.scatter_add_(-1, labels.expand_as(across), across).movedim(-1, 0).contiguous()
 
 
 def unit(vectors: Tensor) -> Tensor:

@@ -2,10 +2,9 @@
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from register.shapes.measure import cell_geometry
+from register.shapes.graphs import components
+from register.shapes.measure import cell_geometry, edges_of
 
 SHEET = 0.3  # a piece whose mean normal is longer than this is a sheet, with no real inside
 BOWL = 0.03  # the least depth of a sheet, over its radius, that tells its outside
@@ -18,8 +17,7 @@ def orient(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, bool]:
     Each piece of a surface in 3-D or a curve in 2-D is turned to enclose a positive volume.
     Curves in 3-D keep the direction that most of their length has.
     """
-    corners = torch.from_numpy(points[cells])
-    masses_, directions = cell_geometry(corners[:, 1:] - corners[:, :1])
+    masses_, directions = cell_geometry(edges_of(*map(torch.from_numpy, (points, cells))))
     if directions is None:
         return cells, False
     masses = masses_.numpy()
@@ -27,7 +25,8 @@ def orient(points: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, bool]:
 
     if cells.shape[1] == points.shape[1]:
         normals = directions.numpy() * signs[:, None]
-        votes, trusted = _outward_votes(piece, masses, corners.mean(1).numpy(), normals)
+        centres = points.take(cells.T, axis=0).mean(axis=0)
+        votes, trusted = _outward_votes(piece, masses, centres, normals)
     else:
         votes, trusted = np.bincount(piece, masses * signs), False
     flipped = (signs > 0) == (votes[piece] < 0)
@@ -48,8 +47,10 @@ def _outward_votes(
         return np.column_stack([np.bincount(piece, masses * v) for v in values.T]) / mass[:, None]
 
     centroids, mean_normals = mean(centres), mean(normals)
-    offsets = centres - centroids[piece]
-    votes, spreads = mean(np.column_stack([(offsets * normals).sum(1), (offsets**2).sum(1)])).T
+    offsets = centres - centroids.take(piece, axis=0)
+    votes, spreads = mean(
+        np.stack([np.einsum("cd,cd->c", offsets, v) for v in (normals, offsets)]).T
+    ).T
     away = ((centroids - mass @ centroids / mass.sum()) * mean_normals).sum(1)
     bowls = (np.abs(votes) > BOWL * np.sqrt(spreads)) & (votes * away > 0)
     doubtful = np.sort(mass[(np.linalg.norm(mean_normals, axis=1) > SHEET) & ~bowls])
@@ -77,8 +78,7 @@ def _consistent_signs(cells: np.ndarray, vertex_count: int) -> tuple[np.ndarray,
     # each piece into its two consistent windings.
     clash = senses[first] == senses[second]
     here, there = 2 * (first // corners), 2 * (second // corners) + clash
-    links = (np.r_[here, here ^ 1], np.r_[there, there ^ 1])
-    graph = coo_array((np.ones(2 * len(shared), bool), links), shape=(2 * count, 2 * count))
-    given, flipped = connected_components(graph, directed=False)[1].reshape(-1, 2).T
-    piece = np.unique(np.minimum(given, flipped), return_inverse=True)[1]
-    return piece, np.where(given <= flipped, 1.0, -1.0)
+    roots = components(2 * count, np.r_[here, here ^ 1], np.r_[there, there ^ 1])
+    given, flipped = roots.reshape(-1, 2).T
+    lowest = np.minimum(given, flipped)
+    return (np.cumsum(np.bincount(lowest) > 0) - 1)[lowest], np.where(given <= flipped, 1.0, -1.0)

@@ -2,10 +2,9 @@
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components, dijkstra
 from torch import Tensor
 
+from register.shapes.graphs import components, path_lengths
 from register.shapes.sampling import Pooling, farthest_points
 from register.shapes.support import Support
 
@@ -22,15 +21,19 @@ def remoteness(support: Support) -> Tensor | None:
     pooling = Pooling.of(support, PATCH_RADIUS, MOST_PATCHES)
     patches, count = pooling.measure(support), pooling.count
     x, masses = patches.points.numpy(), patches.weights.numpy()
-    corners = pooling.labels[support.cells].numpy()
-    start, end = np.divmod(np.unique(corners * count + np.roll(corners, 1, axis=1)), count)
-    lengths = np.linalg.norm(x[start] - x[end], axis=1)
-    graph = coo_array((lengths, (start, end)), shape=(count, count)).tocsr()
-    if np.bincount(connected_components(graph, directed=False)[1], masses).max() < WHOLE:
+    corners = pooling.labels.numpy().take(support.cells.numpy())
+    others = np.roll(corners, 1, axis=1)
+    keys = np.sort((np.minimum(corners, others) * count + np.maximum(corners, others)).ravel())
+    start, end = np.divmod(keys[np.diff(keys, prepend=-1) > 0], count)
+    if np.bincount(components(count, start, end), masses).max() < WHOLE:
         return None
     origins, owners, _ = (np.asarray(a) for a in farthest_points(patches.points, 0, ORIGINS))
-    distances = dijkstra(graph, directed=False, indices=origins)
-    straight = np.linalg.norm(x[origins, None] - x, axis=2)  # stands in for loose fragments
+    distances = path_lengths(
+        count, start, end, np.linalg.norm(x[start] - x[end], axis=1), origins
+    ).T
+    straight = torch.cdist(
+        patches.points[origins], patches.points
+    ).numpy()  # stands in for loose fragments
     squares = np.where(np.isfinite(distances), distances, straight) ** 2
     values = np.sqrt(np.bincount(owners, masses) @ squares)
     return (

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
-from register.engine.jit import compiled
-from register.shapes.measure import Measure, unit
+from register.engine.jit import compiled, inlined
+from register.shapes.measure import Measure, totals_by, unit
 from register.shapes.support import Support
+
+RUN = 32  # points that are visited or skipped together
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Pooling:
         return cls(labels, len(seeds), reached)
 
     def total(self, values: Tensor) -> Tensor:
-        return values.new_zeros(self.count, *values.shape[1:]).index_add_(0, self.labels, values)
+        return totals_by(self.labels, values, self.count)
 
     def measure(self, support: Support) -> Measure:
         """Average each patch of `support`, which may have moved since the patches were made."""
@@ -47,76 +48,87 @@ class Pooling:
 
 
 def spread_over(count: int, most: int) -> Tensor:
-    """Return all indices below `count`, or a fixed random choice of `most` of them."""
-    if count <= most:
-        return torch.arange(count)
-    return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:most]
+    """Return all indices below `count`, or `most` at even strides, which suits `spatial_order`."""
+    return torch.arange(min(count, most)) * count // min(count, most)
 
 
 def farthest_points(points: Tensor, radius: float, most: int) -> tuple[Tensor, Tensor, float]:
     """Pick points, each the farthest from those before, until all lie within `radius` of one.
 
-    Returns at most `most` indices, each point's nearest pick, and the radius reached.
+    Returns at most `most` indices in rising order, each point's nearest pick, and the radius
+    reached. It is quick if the points are in `spatial_order`, since most runs can then be skipped.
     """
-    array = points.numpy(force=True).astype(np.float32)
-    # Points that are close in a k-d tree's order are close in space, so most runs can be skipped.
-    run = max(16, int(len(array) ** 0.5 / 3))
-    order = KDTree(array[:, :3], leafsize=run // 2, compact_nodes=False).indices
-    array = array[order]
-    starts = np.arange(0, len(array), run)
-    boxes = [np.ascontiguousarray(f.reduceat(array, starts).T) for f in (np.minimum, np.maximum)]
-    picks = np.empty(min(most, len(array)), np.int64)
-    picks[0] = np.square(array - array.mean(axis=0)).sum(axis=1).argmax()
-    owners = np.zeros(len(array), np.int64)
-    gaps, run_gaps = (np.full(len(a), np.inf, np.float32) for a in (array, starts))
-    count = _pick_farthest(array, *boxes, run, radius**2, picks, owners, gaps, run_gaps, starts)
-    labels = np.empty_like(owners)
-    labels[order] = owners
-    return (
-        torch.from_numpy(order[picks[:count]]),
-        torch.from_numpy(labels),
-        gaps.max().item() ** 0.5,
-    )
+    array, count = points.numpy(force=True), len(points)
+    padded = np.empty((array.shape[1], -(-count // RUN) * RUN), np.float32)
+    padded[:, :count], padded[:, count:] = array.T, array[-1:].T
+    runs = np.ascontiguousarray(padded.reshape(len(padded), -1, RUN).transpose(1, 0, 2))
+    picks = np.empty(min(most, count), np.int64)
+    picks[0] = np.square(padded[:, :count] - padded[:, :count].mean(1)[:, None]).sum(0).argmax()
+    owners, gaps = np.zeros((len(runs), RUN), np.int32), np.full((len(runs), RUN), np.inf, "f4")
+    scratch = np.empty((2 * len(padded) + 2, max(len(runs), RUN)), np.float32)
+    picks = picks[: _pick_farthest(runs, np.float32(radius**2), picks, owners, gaps, scratch)]
+    order = picks.argsort()
+    labels = order.argsort()[owners.ravel()[:count]]
+    return torch.from_numpy(picks[order]), torch.from_numpy(labels), gaps.max().item() ** 0.5
 
 
 @compiled
 def _pick_farthest(
-    points: Any,  # (N, D), in runs of `run` rows
-    low: Any,  # (D, runs): the corners of each run's bounding box
-    high: Any,
-    run: int,
+    runs: Any,  # (R, D, RUN)
     stop_gap: float,
     picks: Any,  # holds the first pick; receives the others
-    owners: Any,  # (N,): receives each point's nearest pick
-    gaps: Any,  # (N,): receives the squared distance to it
-    run_gaps: Any,  # (runs,): the largest gap in each run
-    run_farthest: Any,  # (runs,): the point that has it
+    owners: Any,  # (R, RUN): receives each point's nearest pick
+    gaps: Any,  # (R, RUN): receives the squared distance to it
+    scratch: Any,
 ) -> int:
-    bounds = np.empty_like(run_gaps)
+    """Every inner loop vectorises: floats that are not negative compare as their bits do."""
+    total, size = runs.shape[0], runs.shape[1]
+    low, high, bounds, widest = scratch[:size], scratch[size:], scratch[-2], scratch[-1]
+    gap_bits, widest_bits = gaps.view(np.int32), widest.view(np.int32)
+    for r in range(total):
+        widest[r] = np.inf
+        for k in range(size):
+            least = most = runs[r, k, 0]
+            for i in range(RUN):
+                least, most = min(least, runs[r, k, i]), max(most, runs[r, k, i])
+            low[k, r], high[k, r] = least, most
     for count in range(len(picks)):
-        pick = picks[count]
-        for r in range(len(bounds)):
+        at = runs[picks[count] // RUN, :, picks[count] % RUN]
+        for r in range(total):
             bounds[r] = 0
-        for k in range(points.shape[1]):
-            at = points[pick, k]
-            for r in range(len(bounds)):
-                outside = max(low[k, r] - at, at - high[k, r], np.float32(0))
+        for k in range(size):
+            centre = at[k]
+            for r in range(total):
+                outside = max(low[k, r] - centre, centre - high[k, r], np.float32(0))
                 bounds[r] += outside * outside
-        widest, widest_gap = 0, np.float32(-1)
-        for r in range(len(bounds)):
-            if bounds[r] < run_gaps[r]:
-                run_gaps[r] = -1
-                for i in range(r * run, min((r + 1) * run, len(points))):
-                    gap = np.float32(0)
-                    for k in range(points.shape[1]):
-                        gap += (points[i, k] - points[pick, k]) ** 2
-                    if gap < gaps[i]:
-                        gaps[i], owners[i] = gap, count
-                    if gaps[i] > run_gaps[r]:
-                        run_gaps[r], run_farthest[r] = gaps[i], i
-            if run_gaps[r] > widest_gap:
-                widest, widest_gap = r, run_gaps[r]
-        if widest_gap <= stop_gap or count + 1 == len(picks):
+        for r in range(total):
+            if bounds[r] < widest[r]:
+                widest_bits[r] = _visit(runs[r], at, count, owners[r], gaps[r], gap_bits[r])
+        best = 0  # the widest gap's bits, and then its run, counted from the end
+        for r in range(total):
+            best = max(best, np.int64(widest_bits[r]) << 32 | total - 1 - r)
+        r = total - 1 - (best & 0xFFFFFFFF)
+        if widest[r] <= stop_gap or count + 1 == len(picks):
             break
-        picks[count + 1] = run_farthest[widest]
+        i = 0
+        while gap_bits[r, i] != widest_bits[r]:
+            i += 1
+        picks[count + 1] = r * RUN + i
     return count + 1
+
+
+@inlined
+def _visit(run: Any, at: Any, pick: int, owners: Any, gaps: Any, gap_bits: Any) -> int:
+    """Give a run's points to a new pick where it is nearer; return the bits of their widest gap."""
+    last = len(at) - 1
+    for i in range(RUN):
+        gap = np.float32(0)
+        for k in range(6):  # a fixed count unrolls
+            gap += (run[min(k, last), i] - at[min(k, last)]) ** 2 * np.float32(k <= last)
+        nearer = gap < gaps[i]
+        gaps[i] = gap if nearer else gaps[i]
+        owners[i] = pick if nearer else owners[i]
+    widest = np.int32(0)
+    for i in range(RUN):
+        widest = max(widest, gap_bits[i])
+    return widest

@@ -1,0 +1,101 @@
+"""Time the Sinkhorn divergence and its gradient beside GeomLoss and POT.
+
+    python benchmarks/sinkhorn.py [POINTS ...]
+
+Points are drawn from the two sample surfaces. GeomLoss runs on each back end that could be the
+fastest, with `scaling` raised until it is as close as we are to a converged solve, or to 0.95.
+"""
+
+import sys
+from pathlib import Path
+
+import ot
+import torch
+import trimesh
+from geomloss import SamplesLoss
+from timing import best_seconds
+
+import register
+from register.losses import Measure, Sinkhorn
+
+COUNTS = [int(count) for count in sys.argv[1:]] or [1000, 3000, 10_000, 30_000, 100_000]
+BLURS = 0.05, 0.01
+SCALINGS = 0.5, 0.7, 0.9, 0.95
+MOST_FOR_POT = 5000
+
+
+def surface_points(name, count):
+    shape = register.read(Path(__file__).parents[1] / "data" / name)
+    mesh = trimesh.Trimesh(shape.points, shape.triangles, process=False)
+    return torch.tensor(trimesh.sample.sample_surface(mesh, count, seed=0)[0])
+
+
+def unit_pair(count):
+    x, y = (surface_points(name, count) for name in ("source.vtk", "target.vtk"))
+    size = Measure(y, torch.ones(count)).size
+    return (((side - side.mean(0)) / size).float() for side in (x, y))
+
+
+def with_gradient(loss, x, y):
+    def run():
+        moving = x.clone().requires_grad_()
+        value = loss(moving, y)
+        return value.item(), torch.autograd.grad(value, moving)[0]
+
+    return run
+
+
+def errors(found, truth):
+    """Return the relative errors of the value and of the gradient."""
+    return abs(found[0] / truth[0] - 1), float((found[1] - truth[1]).norm() / truth[1].norm())
+
+
+def geomloss_rivals(x, y, blur, truth, our_error):
+    """Yield each back end's name, and its run at the least scaling that is accurate enough."""
+    for backend in ["tensorized"] * (len(x) <= 3000) + ["multiscale"]:
+        for scaling in SCALINGS:
+            run = with_gradient(SamplesLoss(blur=blur, scaling=scaling, backend=backend), x, y)
+            if scaling == SCALINGS[-1] or errors(run(), truth)[0] <= our_error:
+                yield f"GeomLoss {backend}, scaling {scaling}", run
+                break
+
+
+def pot_divergence(blur, residual):
+    def cost(x, y):
+        weights, costs = torch.full((len(x),), 1 / len(x)), ot.dist(x, y) / 2
+        # POT stops on the Euclidean norm of the marginal's error; ours is its sum.
+        threshold = residual / len(x) ** 0.5
+        plan = ot.sinkhorn(
+            weights, weights, costs.detach(), blur**2, "sinkhorn_log", 10**5, threshold
+        )
+        return (plan * costs).sum() + blur**2 * torch.xlogy(plan, plan * len(x) ** 2).sum()
+
+    return lambda x, y: cost(x, y) - (cost(x, x) + cost(y, y)) / 2
+
+
+def compare(count, blur):
+    x, y = unit_pair(count)
+    ours = with_gradient(Sinkhorn(blur), x, y)
+    truth = with_gradient(Sinkhorn(blur, tolerance=1e-5), x, y)()
+    our_errors = errors(ours(), truth)
+    rivals = dict(geomloss_rivals(x, y, blur, truth, our_errors[0]))
+    if count <= MOST_FOR_POT:
+        rivals["POT, log domain"] = with_gradient(pot_divergence(blur, 1e-3), x, y)
+    (mine,) = best_seconds(ours, rounds=3)
+    show(f"{count:,} points, blur {blur:.0%}", mine, our_errors)
+    for name, run in rivals.items():
+        found = []
+        (theirs,) = best_seconds(lambda: found.append(run()), rounds=1, warm=False)  # noqa: B023
+        show(f"  {name}", theirs, errors(found[0], truth), f"{theirs / mine:7.1f} times ours")
+
+
+def show(name, seconds, both_errors, ratio=""):
+    value, gradient = both_errors
+    print(
+        f"{name:38}{seconds:9.3f} s  value {value:.0e}  gradient {gradient:.0e}{ratio}", flush=True
+    )
+
+
+for count in COUNTS:
+    for blur in BLURS:
+        compare(count, blur)
