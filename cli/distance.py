@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from .options import DATA_TERM, AsJson, Device, LossName, Weights, length_option
+from .options import (
+    DATA_TERM,
+    AsJson,
+    Device,
+    KernelName,
+    LossName,
+    Penalty,
+    Power,
+    Threads,
+    Weights,
+    length_option,
+)
 
 
 def distance(
@@ -19,16 +30,9 @@ def distance(
     reach: Annotated[
         str | None, length_option("Let Sinkhorn create and destroy mass beyond this length.")
     ] = None,
-    p: Annotated[
-        int | None,
-        typer.Option(
-            "--p",
-            min=1,
-            max=2,
-            help="The power in Sinkhorn's cost; 2 by default.",
-            rich_help_panel=DATA_TERM,
-        ),
-    ] = None,
+    p: Power = None,
+    penalty: Penalty = None,
+    kernel: KernelName = None,
     weights: Weights = None,
     raw_masses: Annotated[
         bool,
@@ -37,6 +41,7 @@ def distance(
         ),
     ] = False,
     device: Device = "auto",
+    threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the loss between two shapes as they stand, without aligning or deforming them.
@@ -45,9 +50,9 @@ def distance(
     """
     from register import fitting, losses
 
-    term = losses.named(loss, blur=blur, reach=reach, p=p)
+    term = losses.named(loss, blur=blur, reach=reach, p=p, penalty=penalty, kernel=kernel)
     found = fitting.distance(
-        first, second, term, weights=weights, raw_masses=raw_masses, device=device
+        first, second, term, weights=weights, raw_masses=raw_masses, device=device, threads=threads
     )
     if as_json:
         typer.echo(json.dumps({"loss": loss, **found}))

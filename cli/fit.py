@@ -1,16 +1,18 @@
 """`register SOURCE TARGET`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 import typer
 
+from register.outputs import check_writable
+
 from .display import progress_bar, summary
-from .options import DATA_TERM, Device, Force, LossName, Weights, length_option, protect_inputs
+from .fit_options import with_fit_options
+from .options import DATA_TERM, Force, protect_inputs
 
-ALIGNMENT, DEFORMATION = "Alignment", "Deformation"
 
-
+@with_fit_options()
 def fit(
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="The shape to deform.")],
     target: Annotated[Path, typer.Argument(metavar="TARGET", help="The shape to reach.")],
@@ -27,17 +29,6 @@ def fit(
         ),
     ] = None,
     force: Force = False,
-    loss: LossName = "sinkhorn",
-    blur: Annotated[str | None, length_option("The finest detail to match.")] = None,
-    reach: Annotated[str | None, length_option("How far Sinkhorn looks, at the end.")] = None,
-    partial: Annotated[
-        bool,
-        typer.Option(
-            "--partial",
-            help="The target shows only a part of the source.",
-            rich_help_panel=DATA_TERM,
-        ),
-    ] = False,
     landmarks: Annotated[
         tuple[Path, Path] | None,
         typer.Option(
@@ -46,53 +37,11 @@ def fit(
             rich_help_panel=DATA_TERM,
         ),
     ] = None,
-    weights: Weights = None,
-    feature: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="FIELD",
-            help="A point field whose values should match. May be repeated.",
-            rich_help_panel=DATA_TERM,
-        ),
-    ] = None,
-    align: Annotated[
-        Literal["none", "rigid", "similarity", "affine"],
-        typer.Option(help="What to remove before deforming.", rich_help_panel=ALIGNMENT),
-    ] = "rigid",
-    any_pose: Annotated[
-        bool,
-        typer.Option(
-            "--any-pose",
-            help="Search all orientations and scales first.",
-            rich_help_panel=ALIGNMENT,
-        ),
-    ] = False,
-    allow_mirror: Annotated[
-        bool,
-        typer.Option("--allow-mirror", help="Let that search reflect.", rich_help_panel=ALIGNMENT),
-    ] = False,
-    quality: Annotated[
-        Literal["draft", "standard", "fine"],
-        typer.Option(help="Trade time for a closer fit.", rich_help_panel=DEFORMATION),
-    ] = "standard",
-    stiffness: Annotated[
-        float,
-        typer.Option(help="Above 1, deform less; below, more.", rich_help_panel=DEFORMATION),
-    ] = 1.0,
-    kernel_width: Annotated[
-        str | None, length_option("The smallest scale that is deformed.", DEFORMATION)
-    ] = None,
-    model: Annotated[
-        Literal["stages", "geodesic", "textbook"],
-        typer.Option(
-            help="One geodesic per scale; one in all; or one Gaussian and the plain loss.",
-            rich_help_panel=DEFORMATION,
-        ),
-    ] = "stages",
-    device: Device = "auto",
     no_pictures: Annotated[
         bool, typer.Option("--no-pictures", help="Draw nothing. No command draws yet.")
     ] = False,
+    *,
+    options: dict[str, Any],
 ) -> None:
     """Deform SOURCE onto TARGET, and write deformed.vtk, transform.npz and report.json.
 
@@ -110,26 +59,13 @@ def fit(
 
         outputs = fitting.output_paths(folder, len(sources))
         protect_inputs([*paths, *(landmarks or ())], outputs)
-        fitting.check_writable(outputs, force=force)
+        check_writable(outputs, force=force)
         result = fitting.fit(
             sources if more else source,
             targets if more else target,
-            loss,
-            blur=blur,
-            reach=reach,
             landmarks=landmarks,
             progress=progress,
-            model=model,
-            quality=quality,
-            align=align,
-            any_pose=any_pose,
-            allow_mirror=allow_mirror,
-            partial=partial,
-            stiffness=stiffness,
-            kernel_width=kernel_width,
-            weights=weights,
-            features=feature or (),
-            device=device,
+            **options,
         )
         result.save(folder, force=force)
     typer.echo(summary(result.report, outputs))

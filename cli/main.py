@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from register.errors import RegisterError
 
+from . import batch, interop, study, view
 from .apply import apply
 from .distance import distance
 from .fit import fit
@@ -40,8 +41,17 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, apply, distance, info):
-    app.command()(command)
+for command in (
+    fit,
+    apply,
+    *interop.COMMANDS,
+    *view.COMMANDS,
+    *batch.COMMANDS,
+    *study.COMMANDS,
+    distance,
+    info,
+):
+    app.command()(command)  # type: ignore[type-var]
 
 
 def _print_version(asked: bool) -> None:

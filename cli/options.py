@@ -25,8 +25,36 @@ def length_option(help_text: str, panel: str = DATA_TERM) -> typer.models.Option
 
 
 LossName = Annotated[
-    Literal["sinkhorn", "mmd", "energy", "currents", "varifold", "landmarks"],
+    Literal[
+        "sinkhorn", "mmd", "energy", "currents", "varifold", "landmarks", "w1", "flat", "sobolev"
+    ],
     typer.Option(help="How shapes are compared.", case_sensitive=False, rich_help_panel=DATA_TERM),
+]
+Power = Annotated[
+    int | None,
+    typer.Option(
+        "--p",
+        min=1,
+        max=2,
+        help="The power in Sinkhorn's cost; 2 by default.",
+        rich_help_panel=DATA_TERM,
+    ),
+]
+Penalty = Annotated[
+    Literal["kl", "tv"] | None,
+    typer.Option(
+        help="On mass that Sinkhorn leaves beyond its reach; kl by default.",
+        case_sensitive=False,
+        rich_help_panel=DATA_TERM,
+    ),
+]
+KernelName = Annotated[
+    Literal["gaussian", "laplacian", "matern", "cauchy"] | None,
+    typer.Option(
+        help="Of the mmd, currents and varifold losses; gaussian by default.",
+        case_sensitive=False,
+        rich_help_panel=DATA_TERM,
+    ),
 ]
 Weights = Annotated[
     str | None,
@@ -36,6 +64,9 @@ Weights = Annotated[
 ]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute; auto prefers CUDA.")
+]
+Threads = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Cores to use; all by default.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier output.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]

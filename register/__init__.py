@@ -7,14 +7,25 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from register import losses
+    from register import interop, losses, population
     from register.deformation import Transform
     from register.errors import RegisterError
     from register.fitting import Result, fit
     from register.io import read, write
     from register.shapes.shape import Shape
 
-__all__ = ["RegisterError", "Result", "Shape", "Transform", "fit", "losses", "read", "write"]
+__all__ = [
+    "RegisterError",
+    "Result",
+    "Shape",
+    "Transform",
+    "fit",
+    "interop",
+    "losses",
+    "population",
+    "read",
+    "write",
+]
 
 _MODULES = {
     "RegisterError": "errors",
@@ -28,8 +39,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "losses":
-        return importlib.import_module("register.losses")
+    if name in ("interop", "losses", "population"):
+        return importlib.import_module(f"register.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'register' has no attribute {name!r}")
     return getattr(importlib.import_module(f"register.{_MODULES[name]}"), name)

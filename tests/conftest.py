@@ -1,21 +1,17 @@
+import os
 from pathlib import Path
 
 import pytest
 import torch
 
+# Tests run side by side, and so do the processes that they start.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
 
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
-
-
-@pytest.fixture
-def one_thread():
-    """On a busy machine, torch's threads make thousands of tiny operations many times slower."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="session")

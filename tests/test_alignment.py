@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from register import Shape, fit
 from register.errors import OptionError
 
-pytestmark = pytest.mark.usefixtures("one_thread")
 SHAPES = {
     "outline": make.outline(),
     "space curve": make.squiggle(),

@@ -21,7 +21,6 @@ from register import Shape, Transform, read, write
 from register.errors import FileError
 from register_cli.main import app
 
-pytestmark = pytest.mark.usefixtures("one_thread")
 SOURCE, TARGET = make.paths("curve")
 OUTPUTS = {"deformed.vtk", "transform.npz", "report.json"}
 LAUNCH = "from register_cli.main import app; app()"

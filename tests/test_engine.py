@@ -10,8 +10,6 @@ from torch import float32, float64
 
 from register import engine
 
-pytestmark = pytest.mark.usefixtures("one_thread")
-
 KERNELS = {
     "gaussian": (engine.gaussian(0.7), lambda d: (-(d**2) / (2 * 0.7**2)).exp()),
     "gaussians": (

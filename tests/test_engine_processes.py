@@ -45,7 +45,6 @@ def run(script, cwd=None, **variables):
     return done.stdout.strip()
 
 
-@pytest.mark.usefixtures("one_thread")
 def test_results_do_not_depend_on_the_number_of_threads():
     x, y, b = torch.randn(3, 1777, 3)
     results = []

@@ -18,7 +18,6 @@ import register
 from register import Shape, engine, fit, losses
 from register.errors import FileError, OptionError, ShapeError
 
-pytestmark = pytest.mark.usefixtures("one_thread")
 OUTLINE = make.outline()
 
 

@@ -9,7 +9,6 @@ import synthetic as make
 from register import Shape, fit
 from register.errors import OptionError, ShapeError
 
-pytestmark = pytest.mark.usefixtures("one_thread")
 RING = make.ring()
 
 

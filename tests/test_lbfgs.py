@@ -6,8 +6,6 @@ from torch import float64
 
 from register.lbfgs import LBFGS, MOST_TRIALS, Evaluation
 
-pytestmark = pytest.mark.usefixtures("one_thread")
-
 
 def differentiated(function):
     def objective(point):

@@ -17,8 +17,6 @@ from register.losses import MMD, Currents, Energy, Landmarks, Measure, Sinkhorn,
 from register.shapes.adapters import as_shape
 from register.shapes.shape import Shape
 
-pytestmark = pytest.mark.usefixtures("one_thread")
-
 # Each loss's kernel, from the distance and the cosine between the directions.
 KERNELS = {
     "mmd": (MMD(0.8), lambda d, cos: (-(d**2) / 1.28).exp()),

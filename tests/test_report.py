@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from register import Transform, fit
 from register.fitting.figures import flipped_faces
 
-pytestmark = pytest.mark.usefixtures("one_thread")
 OUTLINE = make.outline()
 
 

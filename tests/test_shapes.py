@@ -21,8 +21,6 @@ from register.shapes.remoteness import remoteness
 from register.shapes.sampling import Pooling, farthest_points
 from register.shapes.support import LONGEST_EDGE, Support
 
-pytestmark = pytest.mark.usefixtures("one_thread")
-
 
 def small(shape):
     """A support is made from shapes of a size near one."""
@@ -131,12 +129,15 @@ def test_cells_without_area_are_refused(build):
 def test_farthest_points_agree_with_brute_force(dimension, radius, most):
     points = torch.rand(3000, dimension)
     picks, labels, reached = farthest_points(points, radius, most)
-    table = cdist(points, points[picks])
-    gaps = np.minimum.accumulate(table, axis=1)  # to the first k picks
-    assert_allclose(gaps[picks[1:], np.arange(len(picks) - 1)], gaps.max(0)[:-1], rtol=1e-5)
-    assert_allclose(table[np.arange(len(points)), labels], gaps[:, -1], atol=1e-6)
-    assert reached == pytest.approx(gaps[:, -1].max(), rel=1e-5)
-    assert reached <= radius < gaps[:, -2].max() if radius else len(picks) == most
+    table = cdist(points, points)
+    expected = [int((points - points.mean(0)).norm(dim=1).argmax())]
+    gaps = table[expected[0]]
+    while gaps.max() > radius and len(expected) < most:
+        expected.append(gaps.argmax())
+        gaps = np.minimum(gaps, table[expected[-1]])
+    assert picks.tolist() == sorted(expected)
+    assert_allclose(table[np.arange(len(points)), picks[labels]], gaps, atol=1e-6)
+    assert reached == pytest.approx(gaps.max(), rel=1e-5)
 
 
 def test_farthest_points_never_pick_one_place_twice():
@@ -188,7 +189,7 @@ def test_closest_rotations_agree_with_the_svd(dimension, rank):
     matrices = torch.randn(500, dimension, rank) @ torch.randn(500, rank, dimension)
     u, _, vh = torch.linalg.svd(matrices)
     u[:, :, -1] *= (u @ vh).det()[:, None]
-    found = closest_rotations(matrices)
+    found = closest_rotations(matrices.permute(1, 2, 0)).permute(2, 0, 1)
     errors = (found - u @ vh).norm(dim=(1, 2))
     assert errors.quantile(0.9) < 2e-3
     assert_allclose(found.det(), 1, atol=0.02)
@@ -197,8 +198,8 @@ def test_closest_rotations_agree_with_the_svd(dimension, rank):
 
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_a_zero_matrix_gives_no_rotation(dimension):
-    found = closest_rotations(torch.zeros(1, dimension, dimension))
-    assert_allclose(found[0], np.eye(dimension), atol=1e-6)
+    found = closest_rotations(torch.zeros(dimension, dimension, 1))
+    assert_allclose(found[..., 0], np.eye(dimension), atol=1e-6)
 
 
 @pytest.mark.parametrize(("length", "value"), [(0.5, 0.5), ("0.5", 0.5), ("1%", 2), (" 5% ", 10)])

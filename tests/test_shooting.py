@@ -11,7 +11,6 @@ from torch.testing import assert_close
 from register import engine
 from register.deformation import hamiltonian, shoot
 
-pytestmark = pytest.mark.usefixtures("one_thread")
 KERNEL = engine.gaussian(0.7)
 
 

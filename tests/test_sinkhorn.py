@@ -14,7 +14,6 @@ from register.losses import Energy, Sinkhorn
 
 pytestmark = [
     pytest.mark.filterwarnings("error::register.errors.ConvergenceWarning"),
-    pytest.mark.usefixtures("one_thread"),
 ]
 EACH_PRECISION = pytest.mark.parametrize("dtype", [float32, float64], ids=["float32", "float64"])
 EACH_COST = pytest.mark.parametrize("p", [1, 2])

@@ -13,11 +13,10 @@ from torch import float64
 from torch.testing import assert_close
 
 from register.deformation import Geodesic, Transform
-from register.deformation import transform as transform_module
+from register.engine import order
 from register.errors import FileError, OptionError, ShapeError
 from register.shapes.shape import Shape
 
-pytestmark = pytest.mark.usefixtures("one_thread")
 EACH_DIMENSION = pytest.mark.parametrize("dimension", [2, 3])
 TIMES = [0.0, 0.2, 0.3, 0.77, 1.0]
 
@@ -165,7 +164,8 @@ def test_the_origin_and_the_unit_do_not_matter(scale, offset):
 def test_chunks_and_empty_tensors(monkeypatch):
     transform, x = warp(), points(20)
     expected = transform(x), transform.jacobian(x)
-    monkeypatch.setattr(transform_module, "CHUNK", 7)
+    monkeypatch.setattr(order, "CHUNK", 4)
+    monkeypatch.setattr(order, "BATCH", 9)
     assert_close((transform(x), transform.jacobian(x)), expected)
     for either in transform, transform.inverse():
         assert (either(x[:0]).shape, either.jacobian(x[:0]).shape) == ((0, 3), (0, 3, 3))

@@ -6,7 +6,7 @@ from register.engine.neighbours import closest_on_cells, nearest
 from register.engine.order import in_order, spatial_order
 from register.engine.softmin import plan_average, softmin
 from register.engine.sums import Sums, check_pairs, half_square, inner, kernel_matrix, kernel_sum
-from register.engine.threads import engine_threads, side_by_side
+from register.engine.threads import engine_threads, side_by_side, usable_cores
 
 __all__ = [
     "Kernel",
@@ -27,5 +27,6 @@ __all__ = [
     "side_by_side",
     "softmin",
     "spatial_order",
+    "usable_cores",
     "use_backend",
 ]

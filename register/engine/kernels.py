@@ -1,10 +1,10 @@
-"""Radial kernels: a profile from `formulas` with the numbers that it needs."""
+"""Radial kernels: a profile with the numbers that it needs."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from register.engine import formulas
+from register.engine import formulas, profiles
 
 LOG2_E = math.log2(math.e)
 
@@ -27,9 +27,9 @@ def gaussian(widths: float | Sequence[float], weights: Sequence[float] | None = 
     constants: list[float] = []
     for width, weight in zip(widths, weights or [1.0] * len(widths), strict=True):
         constants += [-LOG2_E / (2 * width**2), math.log2(weight), -1 / width**2]
-    return Kernel(formulas.gaussians, tuple(constants), max(widths))
+    return Kernel(profiles.gaussians, tuple(constants), max(widths))
 
 
 def power(p: int, factor: float) -> Kernel:
     """Return factor · |d|^p, for p = 1 or 2."""
-    return Kernel({1: formulas.distance, 2: formulas.square}[p], (factor,))
+    return Kernel({1: profiles.distance, 2: profiles.square}[p], (factor,))

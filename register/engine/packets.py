@@ -12,8 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from register.engine.formulas import TINY
 from register.engine.lanes import Lanes, SimdAlgebra, data_of
+from register.engine.profiles import TINY
 
 RECORD = 4
 

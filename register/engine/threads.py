@@ -28,7 +28,7 @@ def _new_pool() -> ThreadPoolExecutor:
 
 
 _pool = _new_pool()
-_sharing = ContextVar("sharing", default=False)
+_asked = ContextVar("asked", default=0)  # the count of threads, where it is not torch's
 _lent: list[int] = []  # the user's count of threads, once for each open `engine_threads`
 _lock = threading.Lock()
 
@@ -65,30 +65,38 @@ def side_by_side(*tasks: Callable[[], T]) -> list[T]:
 
 def _alone(task: Callable[[], T]) -> T:
     """Keep a task to its own thread: were it to wait for the pool, that could fill up and stall."""
-    token = _sharing.set(True)
+    token = _asked.set(1)
     try:
         return task()
     finally:
-        _sharing.reset(token)
+        _asked.reset(token)
 
 
 @contextmanager
-def engine_threads() -> Iterator[None]:
-    """Within the block, give torch's threads to the engine, and let torch itself run on one.
+def engine_threads(count: int | None = None) -> Iterator[None]:
+    """Within the block, give the engine `count` threads or else torch's, and let torch run on one.
 
     On the small arrays between reductions, torch's threads cost more than they gain, and then
     spin on the cores that the engine wants.
     """
     with _lock:  # a thread that starts during another's block would take one for the user's choice
-        _lent.append(count := _lent[0] if _lent else torch.get_num_threads())
+        _lent.append(before := _lent[0] if _lent else torch.get_num_threads())
         torch.set_num_threads(1)
+    token = _asked.set(count or _asked.get())
     try:
         yield
     finally:
+        _asked.reset(token)
         with _lock:
-            torch.set_num_threads(count)
+            torch.set_num_threads(before)
             _lent.pop()
 
 
 def _count() -> int:
-    return 1 if _sharing.get() else max(_lent, default=0) or torch.get_num_threads()
+    wanted = _asked.get() or max(_lent, default=0) or torch.get_num_threads()
+    return wanted if wanted == 1 else min(wanted, usable_cores())
+
+
+def usable_cores() -> int:
+    """Return how many cores this process may run on, which a scheduler may have narrowed."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -3,6 +3,6 @@
 from register.fitting.api import fit
 from register.fitting.compare import distance
 from register.fitting.options import Options
-from register.fitting.result import Result, check_writable, output_paths
+from register.fitting.result import Result, output_paths
 
-__all__ = ["Options", "Result", "check_writable", "distance", "fit", "output_paths"]
+__all__ = ["Options", "Result", "distance", "fit", "output_paths"]

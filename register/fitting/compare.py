@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from register import io
+from register.engine import engine_threads
 from register.fitting.checks import check_kinds, shared_dimension
 from register.fitting.options import torch_device
 from register.losses import MMD, Measure, Sinkhorn, Term
@@ -23,6 +24,7 @@ def distance(
     weights: str | None = None,
     raw_masses: bool = False,
     device: str = "auto",
+    threads: int | None = None,
 ) -> dict[str, Any]:
     """Return the `value` of a loss, whether it `converged`, and the lengths that it used."""
     shapes = [io.load(first), io.load(second)]
@@ -45,7 +47,7 @@ def distance(
     lengths = {"blur": loss.blur or DEFAULT_BLUR} if isinstance(loss, MMD | Sinkhorn) else {}
     lengths |= {"reach": loss.reach} if loss.reach else {}
     used = {name: resolve(length, a, b) for name, length in lengths.items()}
-    with torch.no_grad():
+    with torch.no_grad(), engine_threads(threads):
         if isinstance(loss, Sinkhorn):
             result = replace(loss, tolerance=loss.tolerance or TOLERANCE).solve(a, b)
             return {"value": result.value.item(), "converged": result.converged, **used}

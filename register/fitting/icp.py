@@ -120,9 +120,8 @@ def icp(
             volume = poses.matrix.det()
             scale = volume.abs() ** (1 / x.shape[2]) if freedom == "rigid" else None
             poses = best_fitting(x, y, weights, volume.sign(), scale)
-        moved = max(
-            (poses.matrix - before.matrix).abs().max(), (poses.shift - before.shift).abs().max()
-        )
+        changes = poses.matrix - before.matrix, poses.shift - before.shift
+        moved = max(float(change.abs().max()) for change in changes)
     return poses, gaps @ weights
 
 

@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
+from register import losses
 from register.errors import OptionError
 from register.fitting import schedule
+from register.losses.term import Loss, Term, as_term
 from register.shapes.lengths import Length, in_units
 
 ALIGNMENTS = ("none", "rigid", "similarity", "affine")
+LOSS_OPTIONS = ("blur", "reach", "p", "penalty", "kernel")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,7 @@ class Options:
     weights : the name of a point field that weighs both shapes
     features : names of point fields whose values should match
     device : where the pair reductions run; "auto" is CUDA if there is one
+    threads : how many cores to use; torch's number of threads by default
     """
 
     model: Literal["stages", "geodesic", "textbook"] = "stages"
@@ -44,6 +48,7 @@ class Options:
     weights: str | None = None
     features: tuple[str, ...] = ()
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):  # NumPy's scalars, as from a table of settings, become Python's
@@ -63,7 +68,24 @@ class Options:
             raise OptionError("only the pose search can mirror: add --any-pose")
         if self.any_pose and self.align == "none":
             raise OptionError("--any-pose is an alignment, so it cannot go with --align none")
+        if self.threads is not None and not (isinstance(self.threads, int) and self.threads > 0):
+            raise OptionError(f"threads must be a positive count, not {self.threads!r}")
         torch_device(self.device)
+
+
+def parsed(loss: str | Loss, keywords: dict[str, Any]) -> tuple[Term, Options]:
+    """Sort the keywords of a fit into those of its loss and the rest, and check both."""
+    others = dict(keywords)
+    of_loss = {
+        name: value for name in LOSS_OPTIONS if (value := others.pop(name, None)) is not None
+    }
+    for name in others.keys() - {field.name for field in fields(Options)}:
+        raise OptionError(f"there is no option {name!r}")
+    if isinstance(loss, str):
+        return losses.named(loss, **of_loss), Options(**others)
+    for name in of_loss:
+        raise OptionError(f"{name} goes with a loss's name; give it to a loss object itself")
+    return as_term(loss), Options(**others)
 
 
 def torch_device(name: str) -> torch.device:

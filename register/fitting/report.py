@@ -38,6 +38,7 @@ class Fitted:
     records: list[StageRecord]
     transform: Transform
     sources: list[Shape]
+    targets: list[Shape]
     deformed: list[Shape]
     integration_error: float
     seconds: float

@@ -118,7 +118,7 @@ def _pick_farthest(
 
 
 @inlined
-def _visit(run: Any, at: Any, pick: int, owners: Any, gaps: Any, gap_bits: Any) -> int:
+def _visit(run: Any, at: Any, pick: int, owners: Any, gaps: Any, gap_bits: Any) -> Any:
     """Give a run's points to a new pick where it is nearer; return the bits of their widest gap."""
     last = len(at) - 1
     for i in range(RUN):

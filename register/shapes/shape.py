@@ -8,6 +8,7 @@ import numpy as np
 from register.errors import ShapeError
 
 NORMALS = "Normals"  # the point field that turns with the shape when it is deformed
+Frame = Literal["LPS", "RAS"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Shape:
     fields : arrays with one row per point, by name
     dataset : the PyVista dataset that the shape came from, if any
         Only writers look at it, to give back the polygons and cell fields that they were given.
+    frame : the anatomical axes that the file states, if any
     """
 
     points: np.ndarray
@@ -32,6 +34,7 @@ class Shape:
     weights: np.ndarray | None = None
     fields: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     dataset: Any = field(default=None, repr=False)
+    frame: Frame | None = None
 
     def __post_init__(self) -> None:
         points = _checked_points(self.points)
@@ -62,6 +65,16 @@ class Shape:
     def with_points(self, points: np.ndarray) -> "Shape":
         """Return the same shape with its vertices somewhere else."""
         return replace(self, points=points)
+
+    def in_frame(self, frame: Frame | None) -> "Shape":
+        """Return the same shape stated in another frame. One that states none is already there."""
+        if frame is None or self.frame in (None, frame):
+            return replace(self, frame=self.frame or frame)
+        half_turn, fields = np.array([-1, -1, 1], np.int8), dict(self.fields)
+        if NORMALS in fields:
+            fields[NORMALS] = fields[NORMALS] * half_turn[: fields[NORMALS].shape[1]]
+        points = self.points * half_turn[: self.dimension]
+        return replace(self, points=points, fields=fields, frame=frame)
 
     def weighted_by(self, name: str) -> "Shape":
         """Return the same shape with one of its point fields as weights."""

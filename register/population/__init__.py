@@ -1,0 +1,1 @@
+"""Batches, atlases, modes and regression."""
