@@ -1,0 +1,79 @@
+"""Limits on size, and the turning of whatever goes wrong with a file into one line.
+
+A reader or writer raises `ShapeError` with the cause alone; `blaming` puts the path in front.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from register.errors import FileError, RegisterError, ShapeError
+
+MOST_POINTS = 100_000_000
+MOST_BYTES = 4 * 2**30  # of a file, and of what it expands to
+_CHUNK = 2**20
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ShapeError as error:
+        raise FileError(f"{path}: {error}") from error
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"{path}: cannot be read: {error.strerror or error}") from error
+    except MemoryError as error:
+        raise FileError(f"{path}: does not fit in memory") from error
+
+
+@contextmanager
+def parsing(kind: str) -> Iterator[None]:
+    """Run another library's parser, which may fail on a bad file in any way that it likes."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (RegisterError, MemoryError):
+        raise
+    except Exception as error:
+        raise damaged(kind, str(error)) from error
+
+
+def damaged(kind: str, detail: str = "") -> ShapeError:
+    detail = "".join(filter(str.isprintable, " ".join(detail[:500].split())))[:120]
+    return ShapeError(f"cut short, damaged or not {kind} file" + (detail and f" ({detail})"))
+
+
+def first_bytes(path: Path) -> bytes:
+    """Return the start of a file, unless it is one that no reader should be given."""
+    if path.exists() and not path.is_file():
+        raise ShapeError("this is a folder or a device, not a file")
+    check_bytes(path.stat().st_size)
+    with path.open("rb") as file:
+        start = file.read(512)
+    if not start:
+        raise ShapeError("the file is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise ShapeError("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    return start
+
+
+def check_points(count: int) -> None:
+    if count > MOST_POINTS:
+        raise ShapeError(f"{count:,} points are over the limit of {MOST_POINTS:,}")
+
+
+def check_bytes(count: int) -> None:
+    if count > MOST_BYTES:
+        raise ShapeError(f"{count:,} bytes of data are over the limit of {MOST_BYTES >> 30} GiB")
+
+
+def length_of(stream: Any, most: int) -> int:
+    """Count the bytes left in a stream without keeping them, and stop soon after `most`."""
+    length = 0
+    while length <= most and (chunk := stream.read(_CHUNK)):
+        length += len(chunk)
+    return length
