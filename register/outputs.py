@@ -1,36 +1,123 @@
-"""Write a folder of results, so that nothing is lost."""
+"""Write results so that nothing is lost.
 
+A folder's hidden `RECORD` lists the files that were written there, with their digests. Only those
+are ever replaced or removed. Its first file heads the result, as `report.json` does for a fit.
+"""
+
+import hashlib
+import json
 import os
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from register.atomic import creating, replacing
+from register.atomic import recover, replacing_together, writing
 from register.errors import FileError
+
+RECORD = ".register.json"
+Inputs = Iterable[str | os.PathLike[str]]
 
 
 def write_folder(
-    folder: str | os.PathLike[str], writers: Mapping[str, Callable[[Path], object]], *, force: bool
+    folder: str | os.PathLike[str],
+    writers: Mapping[str, Callable[[Path], object]],
+    *,
+    force: bool,
+    inputs: Inputs = (),
 ) -> None:
-    """Write each named file. None appears until all are written, and the first appears last."""
-    paths = [Path(folder, name) for name in writers]
-    check_writable(paths, force=force)
-    with ExitStack() as stack:
-        stack.enter_context(creating(Path(folder)))
-        for path, write in zip(paths, writers.values(), strict=True):
-            write(stack.enter_context(replacing(path)))
+    """Write the named files, which may lie in subfolders, and make them appear all at once.
+
+    If they include the head of an earlier result, they replace all of that result; if not, they
+    are added to it. Give the files that were read as `inputs`, so that none is replaced or removed.
+    """
+    folder, names = Path(folder), list(writers)
+    recover(folder)
+    outdated, record = _plan(folder, names, force, inputs)
+    with replacing_together(folder, [*outdated, RECORD]) as staged:
+        for name, write in writers.items():
+            try:
+                with writing(folder / name):
+                    (staged / name).parent.mkdir(parents=True, exist_ok=True)
+                    write(staged / name)
+                    record[name] = _digest(staged / name)
+            except FileError as error:
+                raise FileError(str(error).replace(str(staged), str(folder))) from error
+        (staged / RECORD).write_text(json.dumps({"version": 1, "sha256": record}, indent=2))
 
 
-def check_writable(paths: list[Path], *, force: bool) -> None:
-    """Make sure that the files of one folder can be written, and that doing so loses nothing."""
+def check_writable(paths: Sequence[Path], *, force: bool, inputs: Inputs = ()) -> None:
+    """Raise what `write_folder` would for these files, before the work that goes into them."""
     folder = paths[0].parent
-    existing = next(filter(os.path.exists, [folder, *folder.absolute().parents]))
-    if not existing.is_dir():
-        raise FileError(f"{folder}: cannot be a folder, since {existing} is a file")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise FileError(f"{folder}: cannot be written: permission denied")
-    for path in filter(os.path.exists, paths):
+    _plan(folder, [path.relative_to(folder).as_posix() for path in paths], force, inputs)
+    _probe(folder)
+
+
+def check_file(path: Path, *, force: bool, inputs: Inputs = ()) -> None:
+    """Make sure that one file, which the user has named, can be written without loss."""
+    _check_replaceable([path], force, inputs)
+    if not os.path.isdir(path.parent):  # noqa: PTH112, as Path.is_dir may raise
+        raise FileError(f"{path}: cannot be written: there is no folder {path.parent}")
+    _probe(path.parent)
+
+
+def _plan(
+    folder: Path, names: list[str], force: bool, inputs: Inputs
+) -> tuple[list[str], dict[str, str]]:
+    """Return the files that make way for `names`, and the part of the record that still holds."""
+    record = _recorded(folder)
+    outdated = [name for name in names if os.path.exists(folder / name)]  # noqa: PTH110
+    for name in outdated:
+        if name not in record and not (folder / name).is_dir():
+            advice = "even --force leaves it; move it, or choose another folder"
+            raise FileError(f"{folder / name}: already exists and is not our output, so {advice}")
+    if next(iter(record), None) in names:
+        with writing(folder):  # a file that has been edited since is the user's
+            outdated += [
+                name
+                for name, digest in record.items()
+                if name not in names and (folder / name).is_file()
+                if _digest(folder / name) == digest
+            ]
+        record = {}
+    _check_replaceable([folder / name for name in outdated], force, inputs)
+    return outdated, record
+
+
+def _check_replaceable(paths: list[Path], force: bool, inputs: Inputs) -> None:
+    read = list(filter(os.path.exists, inputs))
+    existing = list(filter(os.path.exists, paths))
+    for path in existing:
         if path.is_dir():
             raise FileError(f"{path}: is a folder, and cannot be replaced")
-        if not force:
-            raise FileError(f"{path}: already exists; choose another folder, or use --force")
+        if any(path.samefile(other) for other in read):
+            raise FileError(f"{path}: is an input and would be replaced; write somewhere else")
+    if existing and not force:
+        raise FileError(f"{existing[0]}: already exists; write somewhere else, or use --force")
+
+
+def _probe(folder: Path) -> None:
+    """Try it, since permissions say nothing of read-only or full disks, or of impossible names."""
+    whole = Path(os.path.abspath(folder))  # noqa: PTH100, as Path.resolve may raise
+    existing = next(filter(os.path.lexists, [whole, *whole.parents]))
+    with writing(folder):
+        if existing.is_file():
+            raise FileError(f"{folder}: cannot be a folder, since {existing} is a file")
+        with tempfile.TemporaryDirectory(prefix=".", dir=existing) as trial:
+            Path(trial, whole.relative_to(existing)).mkdir(parents=True, exist_ok=True)
+
+
+def _recorded(folder: Path) -> dict[str, str]:
+    try:
+        digests = json.loads((folder / RECORD).read_bytes())["sha256"].items()
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}  # then no file counts as ours
+    return {
+        name: digest
+        for name, digest in digests
+        if not Path(name).anchor and ".." not in Path(name).parts
+    }
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

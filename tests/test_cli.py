@@ -69,7 +69,7 @@ def saved(name, shape):
 def test_two_shapes_are_fitted_summarised_and_written():
     done = run(SOURCE, TARGET)
     folder = Path("curve_source_to_curve_target")
-    assert {path.name for path in folder.iterdir()} == OUTPUTS
+    assert {path.name for path in folder.glob("[!.]*")} == OUTPUTS
     assert_allclose(read(folder / "deformed.vtk").points, make.fitted("curve").deformed.points)
     assert f"-> {report(folder)['distance']['after']['mean']:.3g}" in done.stdout
     assert "no warnings" in done.stdout and str(folder) in done.stdout

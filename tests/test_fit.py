@@ -390,10 +390,11 @@ def test_nonsense_options_are_named(options, message):
 
 def test_a_result_replaces_files_only_when_forced(tmp_path):
     result, report = make.fitted("curve"), tmp_path / "report.json"
-    report.write_text("mine")
+    result.save(tmp_path)
+    report.write_text("earlier")
     with pytest.raises(FileError, match="already exists"):
         result.save(tmp_path)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    assert report.read_text() == "earlier"
     result.save(tmp_path, force=True)
     assert report.read_text().startswith("{")
 
