@@ -62,7 +62,8 @@ def test_the_wheel_holds_every_module_and_nothing_else(checkout, wheel):
     expected = {
         Path(package, file.relative_to(checkout / folder)).as_posix()
         for folder, package in PACKAGES.items()
-        for file in (checkout / folder).rglob("*.py")
+        for suffix in ("py", "css", "html", "js")
+        for file in (checkout / folder).rglob(f"*.{suffix}")
     }
     with zipfile.ZipFile(wheel) as archive:
         found = {name for name in archive.namelist() if ".dist-info/" not in name}

@@ -32,7 +32,9 @@ class Result:
     shapes: list[Shape] = field(repr=False)
     _fitted: Fitted = field(repr=False)
 
-    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+    def save(
+        self, folder: str | os.PathLike[str], *, force: bool = False, pictures: bool = True
+    ) -> None:
         """Write `deformed.vtk`, `transform.npz` and `report.json`; replace them only if forced."""
         text = json.dumps(self.report, indent=2) + "\n"
         writers = [lambda path: path.write_text(text, encoding="utf-8"), self.transform.save]
