@@ -11,9 +11,9 @@ import torch
 from torch import float32, float64
 from torch.testing import assert_close
 
-from register import losses, read
+from register import engine, fit, losses, read
 from register.errors import OptionError, ShapeError
-from register.losses import MMD, Currents, Energy, Landmarks, Measure, Sinkhorn, Varifold
+from register.losses import MMD, Currents, Energy, Landmarks, Measure, Sinkhorn, Sobolev, Varifold
 from register.shapes.adapters import as_shape
 from register.shapes.shape import Shape
 
@@ -23,6 +23,9 @@ KERNELS = {
     "energy": (Energy(), lambda d, cos: -d),
     "currents": (Currents(0.8), lambda d, cos: (-(d**2) / 1.28).exp() * cos),
     "varifold": (Varifold(0.8), lambda d, cos: (-(d**2) / 1.28).exp() * cos**2),
+    "laplacian": (MMD(0.8, "laplacian"), lambda d, cos: (-d / 0.8).exp()),
+    "sobolev": (Sobolev(3**0.5), lambda d, cos: (1 + d) * (-d).exp()),
+    "cauchys": (MMD(0.5, "cauchy", (1, 4)), lambda d, cos: 1 / (1 + 4 * d**2) + 4 / (4 + d**2)),
 }
 EACH_KERNEL = pytest.mark.parametrize("name", KERNELS)
 
@@ -33,11 +36,16 @@ def measure(count, dtype=float64):
     return Measure(torch.randn(count, 3).to(dtype), weights / weights.sum(), directions)
 
 
+def gram(name, first, second):
+    gaps = first.points.double()[:, None] - second.points.double()
+    return KERNELS[name][1](gaps.norm(dim=2), first.directions @ second.directions.T)
+
+
 def dense(name, source, target):
-    z = torch.cat([source.points, target.points]).double()
-    w = torch.cat([source.weights, -target.weights])
-    n = torch.cat([source.directions, target.directions])
-    return w @ KERNELS[name][1]((z[:, None] - z[None]).norm(dim=2), n @ n.T) @ w / 2
+    def inner(first, second):
+        return first.weights @ gram(name, first, second) @ second.weights
+
+    return (inner(source, source) + inner(target, target)) / 2 - inner(source, target)
 
 
 @EACH_KERNEL
@@ -62,6 +70,99 @@ def test_two_diracs():
     assert Landmarks()(x, y).item() == pytest.approx(12.5)
 
 
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [
+        (MMD(2.5, "laplacian"), 1 - math.exp(-2)),
+        (MMD(5.0, "matern"), 1 - (1 + 3**0.5) * math.exp(-(3**0.5))),
+        (Sobolev(5.0, "laplacian"), 1 - math.exp(-1)),
+        (MMD(2.5, "cauchy", (1, 2)), 2 - 1 / 5 - 1 / 2),
+    ],
+)
+def test_two_diracs_under_other_kernels(loss, expected):
+    x, y = torch.tensor([[0.0, 0, 0]]), torch.tensor([[3.0, 4, 0]])
+    assert loss(x, y).item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("kernel", "order", "rate"), [("laplacian", 1, 1), ("matern", 2, 3**0.5)])
+def test_sobolev_is_the_norm_of_that_order_in_fourier_space(kernel, order, rate):
+    x, y = torch.randn(2, 5, 1, dtype=float64)
+    omega = torch.arange(-4000, 4000, 0.05, dtype=float64)
+    power = ((1j * x * omega).exp() - (1j * y * omega).exp()).mean(0).abs().square()
+    spectrum = (1 + (omega / rate) ** 2) ** -order
+    expected = power @ spectrum / spectrum.sum() / 2
+    on_an_axis = (torch.nn.functional.pad(points, (0, 2)) for points in (x, y))
+    assert Sobolev(1.0, kernel)(*on_an_axis).item() == pytest.approx(expected.item(), rel=2e-3)
+
+
+@pytest.mark.parametrize("kernel", MMD.kernels)
+def test_scales_add_up(kernel):
+    source, target = measure(10), measure(12)
+    with engine.use_backend("tiled"):  # which compiles nothing
+        parts = MMD(0.2, kernel) + MMD(0.4, kernel) + MMD(1.2, kernel)
+        assert_close(MMD(0.4, kernel, [0.5, 1, 3])(source, target), parts(source, target))
+
+
+@EACH_KERNEL
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_gradients_agree_with_finite_differences(name, unbiased):
+    loss, source, target = replace(KERNELS[name][0], unbiased=unbiased), measure(3), measure(4)
+
+    def value(x, a, y, b):
+        return loss(Measure(x, a, source.directions), Measure(y, b, target.directions))
+
+    leaves = source.points, source.weights, target.points, target.weights
+    assert torch.autograd.gradcheck(value, [leaf.requires_grad_() for leaf in leaves])
+
+
+@EACH_KERNEL
+@pytest.mark.parametrize("weights", [[1 / 3] * 3, [0.5, 0.4, 0.1]])
+def test_the_unbiased_estimate_averages_to_the_value_between_the_laws(name, weights):
+    """Average over every sample of three draws from one law, and of two from the other."""
+    loss, laws, mean = replace(KERNELS[name][0], unbiased=True), (measure(2), measure(2)), 0.0
+    for draws in torch.cartesian_prod(*[torch.arange(2)] * 5):
+        sides = list(zip(laws, draws.split(3), (weights, [0.5, 0.5]), strict=True))
+        samples = [
+            Measure(law.points[rows], torch.tensor(w, dtype=float64), law.directions[rows])
+            for law, rows, w in sides
+        ]
+        mean += math.prod(law.weights[rows].prod() for law, rows, _ in sides) * loss(*samples)
+    assert_close(mean, dense(name, *laws))
+
+
+def test_the_unbiased_estimator_refuses_one_point_and_fits(data):
+    with pytest.raises(ShapeError, match="at least two points"):
+        MMD(unbiased=True)(torch.randn(2, 3), torch.randn(4, 3), [1.0, 0.0])
+    with pytest.raises(OptionError, match="not for a fit"):
+        fit(data / "curve_source.vtk", data / "curve_target.vtk", Energy(unbiased=True))
+
+
+@pytest.mark.parametrize("name", ["mmd", "currents", "laplacian", "sobolev"])
+def test_sorting_and_skipping_remote_pairs_change_nothing(name):
+    source, target = measure(1000), measure(1001)
+    source, target = (replace(m, points=m.points**3 * 5) for m in (source, target))
+    leaves = source.points.requires_grad_(), target.weights.requires_grad_()
+    found, expected = KERNELS[name][0](source, target), dense(name, source, target)
+    assert_close(found, expected, rtol=1e-11, atol=0)
+    gradients = (torch.autograd.grad(value, leaves) for value in (found, expected))
+    assert_close(*gradients, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("name", ["mmd", "laplacian", "sobolev"])
+@pytest.mark.parametrize("dtype", [float32, float64])
+def test_a_kernel_is_cut_off_only_below_rounding(name, dtype):
+    loss, profile = KERNELS[name]
+    edge = torch.tensor(loss.radial(loss.blur).squared_range(dtype.itemsize) ** 0.5, dtype=float64)
+    assert 1e-4 < profile(edge, 1) / torch.finfo(dtype).eps < 0.2
+
+
+def test_sobolev_registers_the_small_hippocampus(shared):
+    folder = shared / "hippocampus"
+    report = fit(folder / "source_small.vtk", folder / "target_small.vtk", "sobolev").report
+    assert report["distance"]["after"]["mean"] < 0.002 * report["size"]
+    assert report["warnings"] == []
+
+
 @EACH_KERNEL
 @pytest.mark.parametrize("dtype", [float32, float64])
 def test_kernel_norms_resolve_nearly_equal_measures_and_are_never_negative(name, dtype):
@@ -82,7 +183,8 @@ def test_kernel_norms_resolve_nearly_equal_measures_and_are_never_negative(name,
     [(float64, 1, 1e6), (float32, 1e-8, 0), (float32, 1e8, 0), (float32, 1e-20, 0)],
 )
 def test_kernel_norms_hold_at_any_origin_and_scale(name, dtype, scale, offset):
-    loss, sides = type(KERNELS[name][0])(), (measure(30), measure(45))
+    loss = Energy() if name == "energy" else replace(KERNELS[name][0], blur=None)
+    sides = measure(30), measure(45)
     moved = [replace(m, points=(m.points * scale + offset).to(dtype)) for m in sides]
     x, moved_x = sides[0].points.requires_grad_(), moved[0].points.requires_grad_()
     expected, found = loss(*sides), loss(*moved) / (scale if name == "energy" else 1)
@@ -170,12 +272,22 @@ def test_senseless_combinations_are_refused():
 def test_losses_by_name():
     assert losses.named("sinkhorn", blur="1%", reach=None) == Sinkhorn("1%")
     assert losses.named("varifold", blur=2.0) == Varifold(2.0)
+    assert losses.named("currents", kernel="cauchy") == Currents(kernel="cauchy")
+    assert losses.named("sobolev", kernel=None) == Sobolev(kernel="matern")
+    with pytest.raises(OptionError, match="one of matern, laplacian, not 'gaussian'"):
+        losses.named("sobolev", kernel="gaussian")
     with pytest.raises(OptionError, match="choose from sinkhorn"):
         losses.named("wasserstein")
     with pytest.raises(OptionError, match="mmd loss has no reach"):
         losses.named("mmd", reach=1.0)
     with pytest.raises(OptionError, match="blur must be a positive length"):
         losses.named("currents", blur=-1.0)
+
+
+@pytest.mark.parametrize("scales", [(), 2.0, [1, 0], [1, math.nan], ["1%"]])
+def test_senseless_scales_are_refused(scales):
+    with pytest.raises(OptionError, match="scales must be a list of positive numbers"):
+        MMD(scales=scales)
 
 
 CORNERS = np.array([[0.0, 0, 0], [3, 0, 0], [0, 2, 0], [-6, 0, 0]])

@@ -1,7 +1,7 @@
 """The only code that touches all N × M pairs of points, always in O(N + M) memory."""
 
 from register.engine.backends import lightest, use_backend
-from register.engine.kernels import Kernel, gaussian, power
+from register.engine.kernels import Kernel, cauchy, gaussian, laplacian, matern, power
 from register.engine.neighbours import closest_on_cells, nearest
 from register.engine.order import in_order, spatial_order
 from register.engine.softmin import plan_average, softmin
@@ -11,6 +11,7 @@ from register.engine.threads import engine_threads, side_by_side, usable_cores
 __all__ = [
     "Kernel",
     "Sums",
+    "cauchy",
     "check_pairs",
     "closest_on_cells",
     "engine_threads",
@@ -20,7 +21,9 @@ __all__ = [
     "inner",
     "kernel_matrix",
     "kernel_sum",
+    "laplacian",
     "lightest",
+    "matern",
     "nearest",
     "plan_average",
     "power",

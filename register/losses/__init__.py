@@ -2,8 +2,10 @@
 
 from register.errors import OptionError
 from register.losses.divergence import Divergence
+from register.losses.estimation import fit_model
 from register.losses.landmarks import Landmarks
-from register.losses.mmd import MMD, Currents, Energy, Varifold
+from register.losses.mmd import MMD, Currents, Energy, Sobolev, Varifold
+from register.losses.phi import chi_squared, generalised_kl, hellinger, kl, total_variation
 from register.losses.sinkhorn import Sinkhorn
 from register.losses.term import Loss, Term
 from register.shapes.lengths import Length
@@ -18,13 +20,21 @@ __all__ = [
     "Loss",
     "Measure",
     "Sinkhorn",
+    "Sobolev",
     "Term",
     "Varifold",
+    "chi_squared",
+    "fit_model",
+    "generalised_kl",
+    "hellinger",
+    "kl",
     "named",
+    "total_variation",
 ]
 
 _BY_NAME: dict[str, type[Term]] = {
-    kind.__name__.lower(): kind for kind in (Sinkhorn, MMD, Energy, Currents, Varifold, Landmarks)
+    kind.__name__.lower(): kind
+    for kind in (Sinkhorn, MMD, Sobolev, Energy, Currents, Varifold, Landmarks)
 }
 
 
