@@ -18,7 +18,7 @@ from timing import best_seconds
 import register
 from register.losses import Measure, Sinkhorn
 
-COUNTS = [int(count) for count in sys.argv[1:]] or [1000, 3000, 10_000, 30_000, 100_000]
+COUNTS = [1000, 3000, 10_000, 30_000, 100_000]
 BLURS = 0.05, 0.01
 SCALINGS = 0.5, 0.7, 0.9, 0.95
 MOST_FOR_POT = 5000
@@ -39,7 +39,7 @@ def unit_pair(count):
 def with_gradient(loss, x, y):
     def run():
         moving = x.clone().requires_grad_()
-        value = loss(moving, y)
+        value = loss(moving, y).sum()
         return value.item(), torch.autograd.grad(value, moving)[0]
 
     return run
@@ -52,7 +52,7 @@ def errors(found, truth):
 
 def geomloss_rivals(x, y, blur, truth, our_error):
     """Yield each back end's name, and its run at the least scaling that is accurate enough."""
-    for backend in ["tensorized"] * (len(x) <= 3000) + ["multiscale"]:
+    for backend in ["tensorized"] * (x.shape[-2] <= 3000) + ["multiscale"] * (x.shape[1:] == (3,)):
         for scaling in SCALINGS:
             run = with_gradient(SamplesLoss(blur=blur, scaling=scaling, backend=backend), x, y)
             if scaling == SCALINGS[-1] or errors(run(), truth)[0] <= our_error:
@@ -73,16 +73,15 @@ def pot_divergence(blur, residual):
     return lambda x, y: cost(x, y) - (cost(x, x) + cost(y, y)) / 2
 
 
-def compare(count, blur):
-    x, y = unit_pair(count)
+def compare(label, x, y, blur, with_pot=False):
     ours = with_gradient(Sinkhorn(blur), x, y)
     truth = with_gradient(Sinkhorn(blur, tolerance=1e-5), x, y)()
     our_errors = errors(ours(), truth)
     rivals = dict(geomloss_rivals(x, y, blur, truth, our_errors[0]))
-    if count <= MOST_FOR_POT:
+    if with_pot:
         rivals["POT, log domain"] = with_gradient(pot_divergence(blur, 1e-3), x, y)
     (mine,) = best_seconds(ours, rounds=3)
-    show(f"{count:,} points, blur {blur:.0%}", mine, our_errors)
+    show(label, mine, our_errors)
     for name, run in rivals.items():
         found = []
         (theirs,) = best_seconds(lambda: found.append(run()), rounds=1, warm=False)  # noqa: B023
@@ -96,6 +95,8 @@ def show(name, seconds, both_errors, ratio=""):
     )
 
 
-for count in COUNTS:
-    for blur in BLURS:
-        compare(count, blur)
+if __name__ == "__main__":
+    for count in map(int, sys.argv[1:] or COUNTS):
+        for blur in BLURS:
+            label = f"{count:,} points, blur {blur:.0%}"
+            compare(label, *unit_pair(count), blur, with_pot=count <= MOST_FOR_POT)

@@ -121,9 +121,9 @@ def plan(
 
 
 def plan_slope(op: Algebra, radial: Radial, *variables: Vector) -> Outputs:
-    """w_j P ∇k and w_j P: how a weighted sum of soft-mins depends on either side's points."""
+    """w_j P and w_j P ∇k: how a weighted sum of soft-mins depends on either side's points."""
     x, u, y, v, w = variables
     d = x - y
     k, g = radial(d, 2)
     entry = _plan(op, k, u, v) * w
-    return (entry * g) * d, entry
+    return entry, (entry * g) * d

@@ -1,6 +1,5 @@
 """The soft-min of optimal transport, for the cost c = |x − y|^p / p."""
 
-import functools
 import math
 from typing import Any
 
@@ -27,7 +26,9 @@ def softmin(
     pairs when it is close, and never changes the answer. The other pass may skip pairs that
     together weigh less than the rounding error.
     """
-    return _Softmin.apply(epsilon, p, x, y, h, guess)
+    if torch.is_grad_enabled() and (x.requires_grad or y.requires_grad or h.requires_grad):
+        return _Softmin.apply(epsilon, p, x, y, h, guess)
+    return _softmin(formulas.plan, epsilon, p, x, y, h, guess)[0]
 
 
 @torch.no_grad()
@@ -45,18 +46,12 @@ def plan_average(
     Neither carries a gradient.
     """
     check_pairs(x, y, values)
-    shift = _shift(epsilon, x, guess)
-    log_total, means = _log_sum(_exponent(epsilon, p), x, y, h[:, None] * LOG2_E, shift, values)
-    return log_total[:, 0] * (-epsilon / LOG2_E), means[0]
+    low, (means,) = _softmin(formulas.plan, epsilon, p, x, y, h, guess, values)
+    return low, means
 
 
 def _exponent(epsilon: float, p: int) -> Kernel:
     return power(p, -LOG2_E / (p * epsilon))
-
-
-def _shift(epsilon: float, x: Tensor, guess: Tensor | None) -> Tensor | None:
-    """Return what makes each row of the plan sum to one, if the guess is right."""
-    return None if guess is None else guess.to(x.dtype).reshape(len(x), 1) * (LOG2_E / epsilon)
 
 
 def _over_plan(
@@ -68,47 +63,57 @@ def _over_plan(
     return reduce(formula, kernel.constants, rows, columns, limit)
 
 
-def _log_sum(
-    kernel: Kernel, x: Tensor, y: Tensor, v: Tensor, shift: Tensor | None, *values: Tensor
+def _softmin(
+    pair: Any,
+    epsilon: float,
+    p: int,
+    x: Tensor,
+    y: Tensor,
+    h: Tensor,
+    guess: Tensor | None,
+    *values: Tensor,
 ) -> tuple[Tensor, list[Tensor]]:
-    """Return log₂ Σ_j 2^(v_j + k), (N, 1), and the means of `values` under those weights."""
+    """Return the soft-min, and the means under its weights of whatever else `pair` sums."""
+    kernel, unit, v = _exponent(epsilon, p), epsilon / LOG2_E, (h * LOG2_E).unsqueeze(1)
     check_pairs(x, y, v)
-    guessed = shift is not None
-    if shift is None:
+    if guess is None:
         largest = Formula(formulas.log_plan, kernel.profile, "max")
         shift = -reduce(largest, kernel.constants, [x], [y, v])[0]
-    total, *sums = _over_plan(formulas.plan, kernel, [x, shift], [y, v, *values], len(y))
+    else:  # what makes each row of the plan sum to one, if the guess is right
+        shift = (guess.to(x.dtype) / unit).view(x.shape[0], 1)
+    total, *sums = _over_plan(pair, kernel, [x, shift], [y, v, *values], y.shape[0])
     excess = total.log2()
-    log_total, means = excess - shift, [weighted / total for weighted in sums]
-    if guessed and not (safe := excess.clamp(*SAFE_EXPONENTS)).equal(excess):
+    low, means = (shift - excess).squeeze(1) * unit, [weighted / total for weighted in sums]
+    if guess is not None and not (safe := excess.clamp(*SAFE_EXPONENTS)).equal(excess):
         missed = (safe != excess)[:, 0].nonzero()[:, 0]
-        log_total[missed], again = _log_sum(kernel, x[missed], y, v, None, *values)
+        low[missed], again = _softmin(pair, epsilon, p, x[missed], y, h, None, *values)
         for mean, better in zip(means, again, strict=True):
             mean[missed] = better
-    return log_total, means
+    return low, means
 
 
 class _Softmin(torch.autograd.Function):
+    """The slope in x comes from the same pass as the value; that in y and h takes another."""
+
     @staticmethod
     def forward(
         ctx: Any, epsilon: float, p: int, x: Tensor, y: Tensor, h: Tensor, guess: Tensor | None
     ) -> Tensor:
-        ctx.kernel, ctx.unit = _exponent(epsilon, p), -epsilon / LOG2_E
-        v = h[:, None] * LOG2_E
-        log_total, _ = _log_sum(ctx.kernel, x, y, v, _shift(epsilon, x, guess))
-        ctx.save_for_backward(x, y, v, log_total)
-        return log_total[:, 0] * ctx.unit
+        ctx.kernel, ctx.unit = _exponent(epsilon, p), epsilon / LOG2_E
+        ones = torch.ones_like(h)[:, None]
+        low, (slope,) = _softmin(formulas.plan_slope, epsilon, p, x, y, h, guess, ones)
+        ctx.save_for_backward(x, y, h, low, slope)
+        return low
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, y, v, log_total = ctx.saved_tensors
-        u, w = -log_total, grad[:, None] * ctx.unit
-        slope = functools.partial(_over_plan, formulas.plan_slope, ctx.kernel, length=len(y))
-        grad_x = grad_y = grad_h = None
-        if ctx.needs_input_grad[2]:
-            grad_x = w * slope([x, u], [y, v, torch.ones_like(v)])[0]
+        x, y, h, low, slope = ctx.saved_tensors
+        u, v, w = low[:, None] / ctx.unit, h[:, None] * LOG2_E, grad[:, None] * -ctx.unit
+        grad_y = grad_h = None
         if ctx.needs_input_grad[3] or ctx.needs_input_grad[4]:
-            grad_y, received = slope([y, v], [x, u, w])
+            received, grad_y = _over_plan(
+                formulas.plan_slope, ctx.kernel, [y, v], [x, u, w], len(y)
+            )
             grad_h = received[:, 0] * LOG2_E
-        return None, None, grad_x, grad_y, grad_h, None
+        return None, None, w * slope, grad_y, grad_h, None

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from register.gradient import with_gradient
 from register.losses.matching import Level, Objective, Samples, lifted
-from register.losses.transport import Problem, Solution, solve, solve_symmetric
+from register.losses.problem import Problem, Solution
+from register.losses.transport import solve, solve_symmetric
 from register.shapes.closest import closest_points
 from register.shapes.measure import Measure, totals_by, unit
 from register.shapes.sampling import spread_over
@@ -25,14 +26,16 @@ TANGENTIAL_GAIN = 1.7  # closest points understate how far a surface has to slid
 class TransportPulls:
     """Springs from debiased, unbalanced transport, over the matchings of one stage."""
 
-    def __init__(self) -> None:
+    def __init__(self, penalty: str) -> None:
+        self.penalty = penalty
         self.previous: Tensor | None = None  # the samples at the last matching
         self.solutions: tuple[Solution, Solution] | None = None  # and its transport, where ε = 1
 
     def __call__(self, source: Samples, target: Samples, level: Level) -> Objective:
         here = source.measure.points
         (x, a), (y, b) = _described(source, level), _described(target, level)
-        cross = Problem(x / level.blur, a, y / level.blur, b, 1.0, (level.reach / level.blur) ** 2)
+        rho = (level.reach / level.blur) ** 2
+        cross = Problem(x / level.blur, a, y / level.blur, b, 1.0, rho, 2, self.penalty)
         own = cross.source_to_itself
         g, low, f = torch.zeros_like(b), None, torch.zeros_like(a)
         if self.solutions:

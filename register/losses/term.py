@@ -27,6 +27,7 @@ class Term:
 
     oriented = False  # whether it reads `directions`, which must then move with the source
     paired = False  # whether it reads `landmarks`
+    batched = False  # whether `compare` takes a whole batch at once
     blur: Length | None = None  # the finest detail that it should see, if the user chose one
     reach: Length | None = None
 
@@ -47,8 +48,14 @@ class Term:
     def __call__(
         self, x: Tensor | Measure, y: Tensor | Measure, a: Any = None, b: Any = None
     ) -> Tensor:
-        """Compare two measures, or (N, D) and (M, D) points. Weights are 1/N unless given."""
-        return self.compare(*as_measures(x, y, a, b))
+        """Compare two measures, or (N, D) and (M, D) points. Weights are 1/N unless given.
+
+        With a leading batch axis on either side, there is one value for each pair.
+        """
+        source, target = as_measures(x, y, a, b)
+        if source.points.ndim == 2 or self.batched:
+            return self.compare(source, target)
+        return torch.stack([self.compare(*pair) for pair in unbatched(source, target)])
 
     def __add__(self, other: Loss) -> "Term":
         return Sum(((1.0, self), (1.0, as_term(other))))
@@ -71,6 +78,7 @@ class Sum(Term):
     def __post_init__(self) -> None:
         self.oriented = any(term.oriented for _, term in self.parts)
         self.paired = any(term.paired for _, term in self.parts)
+        self.batched = all(term.batched for _, term in self.parts)
         self.blur = next((term.blur for _, term in self.parts if term.blur), None)
         self.reach = next((term.reach for _, term in self.parts if term.reach), None)
 
@@ -114,11 +122,25 @@ def as_term(loss: object) -> Term:
 def as_measures(x: Any, y: Any, a: Any = None, b: Any = None) -> tuple[Measure, Measure]:
     """Check a loss's arguments, and weigh bare points."""
     source, target = _as_measure(x, a, "source"), _as_measure(y, b, "target")
-    if source.points.shape[1] != target.points.shape[1]:
-        raise ShapeError(
-            f"the source is {source.points.shape[1]}-D and the target {target.points.shape[1]}-D"
-        )
-    return source, target
+    (*ours, _, here), (*theirs, _, there) = source.points.shape, target.points.shape
+    if here != there:
+        raise ShapeError(f"the source is {here}-D and the target {there}-D")
+    if ours and theirs and ours != theirs:
+        raise ShapeError(f"a batch of {ours[0]} sources cannot pair with {theirs[0]} targets")
+    return _repeated(source, ours or theirs), _repeated(target, ours or theirs)
+
+
+def _repeated(measure: Measure, batch: list[int]) -> Measure:
+    if not batch:
+        return measure
+    return Measure(measure.points.expand(*batch, -1, -1), measure.weights.expand(*batch, -1))
+
+
+def unbatched(source: Measure, target: Measure) -> list[tuple[Measure, Measure]]:
+    if source.points.ndim == 2:
+        return [(source, target)]
+    sides = (map(Measure, side.points, side.weights) for side in (source, target))
+    return list(zip(*sides, strict=True))
 
 
 def _as_measure(points: Any, weights: Any, name: str) -> Measure:
@@ -128,19 +150,21 @@ def _as_measure(points: Any, weights: Any, name: str) -> Measure:
         points = torch.as_tensor(points)
         points = points if points.is_floating_point() else points.to(torch.get_default_dtype())
         if weights is None:
-            weights = torch.ones(points.shape[:1], dtype=torch.float64) / points.shape[:1].numel()
+            count = points.shape[-2:-1]
+            weights = torch.ones(count, dtype=torch.float64) / count.numel()
         measure = Measure(
             points, torch.as_tensor(weights, dtype=torch.float64, device=points.device)
         )
     points, weights = measure.points, measure.weights
-    if points.ndim != 2 or not points.numel() or weights.shape != points.shape[:1]:
+    fitting = points.shape[:-1], points.shape[-2:-1]
+    if points.ndim not in (2, 3) or not points.numel() or weights.shape not in fitting:
         raise ShapeError(
-            f"the {name} needs (N, D) points and (N,) weights, "
+            f"the {name} needs (N, D) points and (N,) weights, or a batch of them, "
             f"not {tuple(points.shape)} and {tuple(weights.shape)}"
         )
     if not points.isfinite().all():
         raise ShapeError(f"the {name} has a point that is not finite")
-    if not (weights.min() >= 0 and 0 < weights.sum() < math.inf):
+    if not (weights.min() >= 0 and weights.sum(-1).min() > 0 and weights.sum() < math.inf):
         raise ShapeError(f"the {name}'s weights must be finite, not negative, and not all zero")
     return measure
 
@@ -159,12 +183,12 @@ def resolve(length: Length, source: Measure, target: Measure) -> float:
     return in_units(length, float(f"{size:.3g}"))
 
 
-def in_frame(source: Measure, target: Measure, unit: float) -> tuple[Tensor, Tensor]:
+def in_frame(source: Measure, target: Measure, unit: Tensor | float) -> tuple[Tensor, Tensor]:
     """Return both sets of points, centred and measured in `unit`, in float64.
 
     Far from the origin, or at extreme scales, float32 would lose the differences that matter.
     """
-    centre = (source.centroid + target.centroid) / 2
+    centre = (source.centroid + target.centroid)[..., None, :] / 2
     return (source.points.double() - centre) / unit, (target.points.double() - centre) / unit
 
 

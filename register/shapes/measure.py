@@ -58,7 +58,8 @@ class Measure:
     @property
     def centroid(self) -> Tensor:
         weights = self.weights.detach().double()
-        return weights @ self.points.detach().double() / weights.sum()
+        total = weights[..., None, :] @ self.points.detach().double()  # any batch axis comes first
+        return total[..., 0, :] / weights.sum(-1, keepdim=True)
 
     @property
     def size(self) -> float:

@@ -12,6 +12,7 @@ from register.shapes.measure import Measure, totals_by, unit
 from register.shapes.support import Support
 
 RUN = 32  # points that are visited or skipped together
+MOST_AXES = 6  # farthest points are picked by no more coordinates than these
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +124,7 @@ def _visit(run: Any, at: Any, pick: int, owners: Any, gaps: Any, gap_bits: Any) 
     last = len(at) - 1
     for i in range(RUN):
         gap = np.float32(0)
-        for k in range(6):  # a fixed count unrolls
+        for k in range(MOST_AXES):  # a fixed count unrolls
             gap += (run[min(k, last), i] - at[min(k, last)]) ** 2 * np.float32(k <= last)
         nearer = gap < gaps[i]
         gaps[i] = gap if nearer else gaps[i]
