@@ -104,17 +104,24 @@ def test_a_bad_index_is_refused_before_vtk_follows_it():
         as_shape(pv.PolyData(SQUARE, [3, 0, 1, 2, 4, 0, 1, 2, 9]))
 
 
-def test_a_dataset_keeps_its_polygons_and_data_but_no_stale_normals():
+def test_a_dataset_keeps_its_polygons_and_data_with_cell_normals_renewed():
     mesh = pv.Plane(i_resolution=2, j_resolution=1).compute_normals()
     mesh.cell_data["part"] = [7, 8]
     mesh.field_data["age"] = [42]
-    assert NORMALS in to_dataset(as_shape(mesh)).cell_data
-    result = moved(mesh)
+    mesh.cell_data[NORMALS][1] *= -1
+    result = like(mesh, as_shape(mesh).with_points(mesh.points[:, [2, 0, 1]]))
     assert_array_equal(result.faces, mesh.faces)
     assert_array_equal(result.active_texture_coordinates, mesh.active_texture_coordinates)
     assert result.points.dtype == np.float64
-    assert {name: v.tolist() for name, v in result.cell_data.items()} == {"part": [7, 8]}
+    assert result.cell_data["part"].tolist() == [7, 8]
+    assert_allclose(result.cell_data.active_normals, [[1, 0, 0], [-1, 0, 0]], atol=1e-6)
     assert result.field_data["age"].tolist() == [42]
+
+
+def test_a_copy_with_other_cells_forgets_the_old_polygons():
+    shape = as_shape(pv.PolyData(SQUARE, [4, 0, 1, 2, 3]))
+    assert to_dataset(replace(shape, triangles=shape.triangles.copy())).faces[0] == 4
+    assert to_dataset(replace(shape, triangles=[[0, 1, 3]])).faces.tolist() == [3, 0, 1, 3]
 
 
 def test_normals_are_found_by_role_and_given_back_by_name():

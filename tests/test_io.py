@@ -19,7 +19,7 @@ SHAPES = {
     "curves": Shape(POINTS, segments=[[3, 2], [0, 1], [1, 2]]),
     "points": Shape(POINTS),
 }
-MESH_FORMATS = [".vtk", ".vtp", ".ply", ".obj"]
+MESH_FORMATS = [".vtk", ".vtp", ".vtu", ".ply", ".obj"]
 
 PLY = "ply\nformat {} 1.0\nelement vertex 5\nproperty float x\nproperty float y\nproperty float z\n"
 PLY_FACES = "element face {}\nproperty list uchar int vertex_indices\nend_header\n"
@@ -54,7 +54,7 @@ def test_pyvista_reads_the_polygons_that_were_written(tmp_path, suffix):
     write(as_shape(mesh), tmp_path / f"a{suffix}")
     result = pv.read(tmp_path / f"a{suffix}")
     assert_array_equal(result.points, HOUSE)
-    assert_array_equal(result.faces, mesh.faces)
+    assert_array_equal(result.cast_to_unstructured_grid().cells, mesh.faces)
 
 
 def test_legacy_vtk_is_binary_version_4_2_in_doubles(tmp_path):
@@ -64,7 +64,7 @@ def test_legacy_vtk_is_binary_version_4_2_in_doubles(tmp_path):
     assert_array_equal(pv.read(tmp_path / "a.vtk").points, POINTS)
 
 
-@pytest.mark.parametrize("suffix", [".vtk", ".vtp", ".ply", ".csv", ".tsv"])
+@pytest.mark.parametrize("suffix", [".vtk", ".vtp", ".vtu", ".ply", ".csv", ".tsv", ".txt", ".xyz"])
 def test_fields_survive(tmp_path, suffix):
     fields = {
         NORMALS: POINTS / np.linalg.norm(POINTS, axis=1, keepdims=True),
@@ -151,7 +151,7 @@ def test_ply_strips_are_unrolled(tmp_path):
         ("a.obj", "v 0 0 0\nv 1 nan 0\n", "vertex 1 is not finite"),
         ("a.obj", "v 0 0 0\nv 1 0", "'v 1 0' is cut short"),
         ("a.obj", "v 0 0 0\nv 1 0 0\nf 1 2 3\n", "vertex 3, but there are 2"),
-        ("a.obj", "v 0 0 0\nv 1 0 0\nf 0 1 2\n", "bad number or index"),
+        ("a.obj", "v 0 0 0\nv 1 0 0\nf 0 1 2\n", "vertex 0, but there are 2"),
     ],
 )
 def test_a_bad_file_is_refused_quietly_with_its_cause(tmp_path, capfd, name, text, cause):

@@ -80,7 +80,7 @@ def test_a_damaged_or_ambiguous_table_is_refused(read_text, text, cause):
 
 
 def test_another_encoding_is_refused_with_the_remedy(read_text):
-    with pytest.raises(FileError, match="save the table as CSV UTF-8"):
+    with pytest.raises(FileError, match="save it as UTF-8"):
         read_text("x,y\n1,2\n", "utf-16")
 
 

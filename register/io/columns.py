@@ -1,6 +1,7 @@
 """Point fields as named columns of single values, which is all that PLY and tables can hold."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +12,8 @@ AXES = ("x", "y", "z")
 # Fields whose components have customary names; the longest form comes first.
 _COMPONENTS = [
     (NORMALS, ("nx", "ny", "nz")),
+    (NORMALS, ("normal_x", "normal_y", "normal_z")),
+    (NORMALS, ("normals:0", "normals:1", "normals:2")),
     ("RGBA", ("red", "green", "blue", "alpha")),
     ("RGB", ("red", "green", "blue")),
 ]
@@ -32,10 +35,23 @@ def to_fields(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     fields = dict(columns)
     for name, labels in _COMPONENTS:
         found = [label for wanted in labels for label in fields if label.lower() == wanted]
-        numeric = all(fields[label].dtype.kind in "iuf" for label in found)
-        if len(found) == len(labels) and numeric and name not in fields:
-            fields[name] = np.column_stack([fields.pop(label) for label in found])
+        are_numbers = all(fields[label].dtype.kind in "iuf" for label in found)
+        if len(found) == len(labels) and are_numbers and name not in fields:
+            joined = np.column_stack([fields[label] for label in found])
+            fields = {
+                name if label in found else label: joined if label in found else values
+                for label, values in fields.items()
+            }
     return fields
+
+
+def numeric(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: values for name, values in fields.items() if values.dtype.kind in "biuf"}
+
+
+def text_field(cells: Sequence[str]) -> np.ndarray:
+    """NumPy pads every text to the longest, so one long note among many is kept as an object."""
+    return np.array(cells, str if max(map(len, cells), default=0) <= 64 else object)
 
 
 def unused_name(name: str, taken: dict[str, np.ndarray]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from register.errors import FileError, RegisterError, ShapeError
 
-MOST_POINTS = 100_000_000
+MOST_POINTS = 50_000_000
 MOST_BYTES = 4 * 2**30  # of a file, and of what it expands to
 _CHUNK = 2**20
 
@@ -43,8 +43,13 @@ def parsing(kind: str) -> Iterator[None]:
 
 
 def damaged(kind: str, detail: str = "") -> ShapeError:
-    detail = "".join(filter(str.isprintable, " ".join(detail[:500].split())))[:120]
+    detail = printable(detail)
     return ShapeError(f"cut short, damaged or not {kind} file" + (detail and f" ({detail})"))
+
+
+def printable(text: str) -> str:
+    """Return a short line of text that may have come from a file, without control characters."""
+    return "".join(filter(str.isprintable, " ".join(text[:500].split())))[:120]
 
 
 def first_bytes(path: Path) -> bytes:
@@ -69,6 +74,12 @@ def check_points(count: int) -> None:
 def check_bytes(count: int) -> None:
     if count > MOST_BYTES:
         raise ShapeError(f"{count:,} bytes of data are over the limit of {MOST_BYTES >> 30} GiB")
+
+
+def check_claim(count: int, what: str, most: int) -> None:
+    """Refuse a count from a header, before memory is set aside, if the file cannot hold it."""
+    if count > most:
+        raise ShapeError(f"cut short or damaged: too small for the header's {count:,} {what}")
 
 
 def length_of(stream: Any, most: int) -> int:

@@ -11,8 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from register.errors import ShapeError
-from register.io.guards import blaming, check_bytes, first_bytes, length_of, parsing
+from register.io.guards import (
+    MOST_BYTES,
+    blaming,
+    check_bytes,
+    check_claim,
+    first_bytes,
+    length_of,
+    parsing,
+)
 from register.paths import IMAGE_EXTENSIONS, extension_of
+from register.shapes.shape import Frame
 
 _FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NRRD_SPACES = {
@@ -42,6 +51,14 @@ class Image(NamedTuple):
     voxels: np.ndarray
     affine: np.ndarray
     header: Any
+
+    @property
+    def frame(self) -> Frame:
+        """The frame in which the file itself places its voxels."""
+        is_nrrd = isinstance(self.header, dict)
+        return (
+            "LPS" if is_nrrd and self.header.get("space", "").lower() not in _NRRD_SPACES else "RAS"
+        )
 
 
 def read_image(path: str | os.PathLike[str]) -> Image:
@@ -76,8 +93,7 @@ def _read_nifti(path: Path) -> Image:
         needed = stored.offset + math.prod(map(int, stored.shape)) * stored.dtype.itemsize
         check_bytes(needed)
         with ImageOpener(str(path)) as stream:
-            if length_of(stream, needed) < needed:
-                raise ShapeError(f"cut short: the header asks for {needed:,} bytes")
+            check_claim(needed, "bytes", length_of(stream, needed))
         if "sform_code" in header and not header["sform_code"] and not header["qform_code"]:
             affine = _FROM_LPS @ np.diag([*header["pixdim"][1:4], 1])
         return Image(np.asarray(stored), affine, header)
@@ -93,11 +109,11 @@ def _read_nrrd(path: Path) -> Image:
         count = math.prod(map(int, header["sizes"]))
         check_bytes(count)
         if header["encoding"] in _NRRD_STREAMS:  # which pynrrd would expand without limit
-            start, most = file.tell(), 8 * count
+            start, most = file.tell(), min(8 * count, MOST_BYTES)
             length = length_of(_NRRD_STREAMS[header["encoding"]](file), most)
+            check_bytes(length)
             if length > most:
                 raise ShapeError("the data expands to more voxels than the header declares")
-            check_bytes(length)
             file.seek(start)
         return _placed(nrrd.read_data(header, file), header)
 

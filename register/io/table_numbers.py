@@ -1,6 +1,9 @@
 """Numbers as spreadsheets spell them, with a decimal point or a decimal comma."""
 
 import re
+from collections.abc import Sequence
+
+import numpy as np
 
 _SPACERS = " \u00a0\u202f'’"  # between thousands, whatever the decimal mark
 
@@ -21,6 +24,16 @@ _TO_PLAIN = {
 def is_number(cell: str, marks: str = ".,") -> bool:
     """Tell whether the cell is a number under one of the decimal marks."""
     return any(_SPELLINGS[mark].fullmatch(cell) for mark in marks)
+
+
+def plain_numbers(cells: Sequence[str], mark: str) -> np.ndarray | None:
+    """Convert a whole column at once, if it has nothing but digits, signs, marks and exponents."""
+    if not re.fullmatch(rf"[-+0-9eE{mark}]*", "".join(cells)):
+        return None
+    try:
+        return np.array(cells if mark == "." else [c.replace(",", ".") for c in cells], np.float64)
+    except ValueError:
+        return None
 
 
 def to_float(cell: str, mark: str) -> float:

@@ -1,15 +1,20 @@
-"""Legacy VTK and VTP files, through VTK's own readers and writers."""
+"""Legacy VTK, VTP and VTU files, through VTK's own readers and writers."""
 
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from register.errors import ShapeError
-from register.shapes.adapters import as_shape, to_dataset, to_polydata
+from register.io import vtk_claims
+from register.io.frames import frame_in, statement
+from register.io.guards import check_points, damaged, parsing, printable
+from register.shapes.adapters import SPACE, as_shape, to_dataset
 from register.shapes.shape import Shape
+from register.shapes.vtk_cells import to_polydata
 
 _OUTPUT_WINDOW_LOCK = threading.Lock()  # VTK has one output window for the whole process
 
@@ -17,25 +22,32 @@ _OUTPUT_WINDOW_LOCK = threading.Lock()  # VTK has one output window for the whol
 def read_legacy(path: Path) -> Shape:
     from vtkmodules.vtkIOLegacy import vtkDataSetReader
 
+    content = path.read_bytes()
+    vtk_claims.check_legacy(content)
     reader: Any = vtkDataSetReader()  # its stubs omit that it takes bytes
     # By default only the first array of each kind is read.
     for kind in ("Scalars", "ColorScalars", "Vectors", "Normals", "Tensors", "TCoords", "Fields"):
         getattr(reader, f"ReadAll{kind}On")()
     reader.SetFileName(str(path))
-    content = path.read_bytes()
     if re.match(rb"(?i).*\n.*\n\s*ascii", content):
         # If text ends right after a number, VTK silently leaves the missing values uninitialised.
         reader.SetInputString(content + b"\n")
         reader.ReadFromInputStringOn()
-    return _read(reader, "legacy VTK")
+    shape = _read(reader, "a legacy VTK")
+    title = b"".join(content[:1024].split(b"\n")[1:2])
+    return replace(shape, frame=frame_in(title) or shape.frame)
 
 
-def read_xml(path: Path) -> Shape:
+def read_vtp(path: Path) -> Shape:
     from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
-    reader = vtkXMLPolyDataReader()
-    reader.SetFileName(str(path))
-    return _read(reader, "VTP")
+    return _read_xml(vtkXMLPolyDataReader(), path, "a VTP")
+
+
+def read_vtu(path: Path) -> Shape:
+    from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader
+
+    return _read_xml(vtkXMLUnstructuredGridReader(), path, "a VTU")
 
 
 def write_legacy(shape: Shape, path: Path) -> None:
@@ -44,26 +56,48 @@ def write_legacy(shape: Shape, path: Path) -> None:
     writer = vtkDataSetWriter()
     writer.SetFileTypeToBinary()
     writer.SetFileVersion(42)  # tools built on ITK or on VTK 8 cannot read the default, 5.1
+    writer.SetHeader(statement(shape))
     dataset = to_dataset(shape)
+    dataset.GetFieldData().RemoveArray(SPACE)  # here the title says it
     _write(writer, dataset if dataset.n_cells else to_polydata(dataset), path)
 
 
-def write_xml(shape: Shape, path: Path) -> None:
+def write_vtp(shape: Shape, path: Path) -> None:
     from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
-    _write(vtkXMLPolyDataWriter(), to_polydata(to_dataset(shape)), path)
+    _write_xml(vtkXMLPolyDataWriter(), to_polydata(to_dataset(shape)), path)
 
 
-def _read(reader: Any, format_name: str) -> Shape:
+def write_vtu(shape: Shape, path: Path) -> None:
+    from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
+
+    dataset = to_dataset(shape)
+    grid = dataset.cast_to_unstructured_grid()
+    grid.GetFieldData().DeepCopy(dataset.GetFieldData())
+    _write_xml(vtkXMLUnstructuredGridWriter(), grid, path)
+
+
+def _read_xml(reader: Any, path: Path, kind: str) -> Shape:
+    vtk_claims.check_xml(path.read_bytes())
+    reader.SetFileName(str(path))
+    return _read(reader, kind)
+
+
+def _write_xml(writer: Any, dataset: Any, path: Path) -> None:
+    writer.SetCompressionLevel(1)  # coordinates hardly compress, however long one tries
+    _write(writer, dataset, path)
+
+
+def _read(reader: Any, kind: str) -> Shape:
     import pyvista as pv
 
-    with _complaints() as complaints:
+    with parsing(kind), _complaints() as complaints:
         reader.Update()
     if complaints:
         # The pipeline's own "Algorithm ... returned failure" adds nothing to a cause.
-        cause = "" if complaints[0].startswith("Algorithm") else f" ({complaints[0]})"
-        raise ShapeError(f"cut short, damaged or not a {format_name} file{cause}")
-    with _complaints() as complaints:
+        raise damaged(kind, "" if complaints[0].startswith("Algorithm") else complaints[0])
+    with parsing(kind), _complaints() as complaints:
+        check_points(reader.GetOutput().GetNumberOfPoints())
         shape = as_shape(pv.wrap(reader.GetOutput()))
     if complaints:
         raise ShapeError(f"the cells are damaged ({complaints[0]})")
@@ -101,5 +135,4 @@ def _complaints() -> Iterator[list[str]]:
     text = output.decode(errors="replace") if isinstance(output, bytes) else output
     # A message is "ERROR: In file.cxx, line 12", and then "vtkClass (address): cause".
     for cause in re.findall(r", line \d+\n(?:vtk\w+ ?\(\w+\): )?(.*)", text):
-        cause = re.split(r"(?i) for file:", cause)[0]
-        complaints.append("".join(filter(str.isprintable, cause)).strip()[:120])
+        complaints.append(printable(re.split(r"(?i) for file:", cause)[0]))

@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from register.errors import ShapeError
-from register.shapes.shape import NORMALS, Shape
+from register.shapes.normals import area_vectors, renewed
+from register.shapes.shape import NORMALS, Frame, Shape
+from register.shapes.vtk_cells import (
+    check_cells,
+    polygons_of,
+    segments_of,
+    to_polydata,
+    triangles_of,
+)
+
+SPACE = "SPACE"  # the field data in which 3D Slicer states a dataset's frame
 
 
 def as_shape(obj: Any) -> Shape:
@@ -51,46 +61,17 @@ def like(original: Any, shape: Shape) -> Any:
 
 
 def to_dataset(shape: Shape) -> Any:
-    """Return a new PyVista dataset, with the cells and cell data of `shape.dataset` if it has one.
-
-    Cell normals are left out once the points have moved.
-    """
+    """Return a new PyVista dataset, with the cells and cell data of `shape.dataset`, if any."""
     points = in_space(shape.points)
     dataset = _bare_dataset(shape) if shape.dataset is None else _movable_copy(shape.dataset)
     if not np.array_equal(dataset.points, points):
-        for name in {NORMALS, dataset.cell_data.active_normals_name} & set(dataset.cell_data):
-            dataset.cell_data.remove(name)
+        _renew_cell_normals(dataset, points)
     dataset.points = points
     _set_point_data(dataset, shape.fields)
+    dataset.GetFieldData().RemoveArray(SPACE)
+    if shape.frame:
+        dataset.field_data[SPACE] = [shape.frame]
     return dataset
-
-
-def to_polydata(dataset: Any) -> Any:
-    """Return the outer cells of a PyVista dataset, over all of its points in their order."""
-    import pyvista as pv
-    from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
-
-    if isinstance(dataset, pv.PolyData):
-        return dataset
-    surface = pv.PolyData()
-    surface.points = np.array(dataset.points)
-    if dataset.n_cells:
-        extractor = vtkDataSetSurfaceFilter()
-        extractor.SetInputData(dataset.cast_to_unstructured_grid())
-        extractor.PassThroughPointIdsOn()
-        extractor.SetOriginalPointIdsName("register_point_ids")
-        extractor.Update()
-        outer = pv.PolyData(extractor.GetOutput())
-        original_ids = outer.point_data["register_point_ids"]
-        for cells in _cell_arrays(outer):
-            indices = _offsets_and_indices(cells)[1]
-            indices[:] = original_ids[indices]
-        for kind in ("Verts", "Lines", "Polys", "Strips"):
-            getattr(surface, f"Set{kind}")(getattr(outer, f"Get{kind}")())
-        surface.GetCellData().DeepCopy(outer.GetCellData())
-    surface.GetPointData().DeepCopy(dataset.GetPointData())
-    surface.GetFieldData().DeepCopy(dataset.GetFieldData())
-    return surface
 
 
 def in_space(vectors: np.ndarray) -> np.ndarray:
@@ -132,88 +113,46 @@ def _from_dataset(original: Any) -> Shape:
     dataset = original.copy(deep=True)
     # VTK's filters crash on bad points or indices, so both are checked first.
     cloud = Shape(dataset.points)
-    _check_cells(dataset)
+    check_cells(dataset)
     surface = to_polydata(dataset)
     renamed = _normals_renaming(dataset)
     return Shape(
         cloud.points,
-        _triangles(surface),
-        _segments(surface),
+        triangles_of(surface),
+        segments_of(surface),
         fields={renamed.get(name, name): np.array(v) for name, v in dataset.point_data.items()},
         dataset=dataset,
+        frame=_frame(dataset),
     )
+
+
+def _frame(dataset: Any) -> Frame | None:
+    stated = np.ravel(dataset.field_data.get(SPACE, [])).tolist()
+    return stated[0] if stated in (["LPS"], ["RAS"]) else None
+
+
+def _normals_name(data: Any) -> str:
+    """Return the name of the point or cell array that holds normals, by role or else by name."""
+    named = (name for name in data if name.lower() in ("normals", "normal"))
+    return data.active_normals_name or (NORMALS if NORMALS in data else next(named, NORMALS))
+
+
+def _renew_cell_normals(dataset: Any, points: np.ndarray) -> None:
+    """Make cell normals fit the new points. Only polygons have any that can be worked out."""
+    name = _normals_name(dataset.cell_data)
+    if name not in dataset.cell_data or dataset.cell_data[name].shape[1:] != (3,):
+        return
+    if polygons := polygons_of(dataset):
+        before, after = (area_vectors(x, *polygons) for x in (np.asarray(dataset.points), points))
+        dataset.cell_data.set_array(renewed(dataset.cell_data[name], before, after), name)
+    else:
+        dataset.cell_data.remove(name)
 
 
 def _normals_renaming(dataset: Any) -> dict[str, str]:
     """Swap the dataset's name for its point normals with ours; a swap is its own inverse."""
-    theirs = dataset.point_data.active_normals_name or NORMALS
+    theirs = _normals_name(dataset.point_data)
     return {theirs: NORMALS, NORMALS: theirs}
-
-
-def _cell_arrays(dataset: Any) -> list[Any]:
-    if dataset.IsA("vtkPolyData"):
-        return [dataset.GetVerts(), dataset.GetLines(), dataset.GetPolys(), dataset.GetStrips()]
-    return [dataset.GetCells()] if dataset.IsA("vtkUnstructuredGrid") and dataset.n_cells else []
-
-
-def _offsets_and_indices(cells: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return views of a vtkCellArray, whose cell i is `indices[offsets[i] : offsets[i + 1]]`."""
-    from vtkmodules.util.numpy_support import vtk_to_numpy
-
-    return vtk_to_numpy(cells.GetOffsetsArray()), vtk_to_numpy(cells.GetConnectivityArray())
-
-
-def _check_cells(dataset: Any) -> None:
-    for cells in _cell_arrays(dataset):
-        if not cells.IsValid():
-            raise ShapeError("the sizes of the cells do not match their list of vertices")
-        offsets, indices = _offsets_and_indices(cells)
-        missing = (indices < 0) | (indices >= dataset.n_points)
-        if missing.any():
-            cell = np.searchsorted(offsets, missing.argmax(), side="right") - 1
-            raise ShapeError(
-                f"cell {cell} uses vertex {indices[missing][0]}, but there are {dataset.n_points}"
-            )
-
-
-def _triangles(surface: Any) -> np.ndarray:
-    triangles = _polygon_triangles(np.asarray(surface.points, float), surface.GetPolys())
-    if not surface.GetNumberOfStrips():
-        return triangles
-    strips = type(surface)()
-    strips.SetPoints(surface.GetPoints())
-    strips.SetStrips(surface.GetStrips())
-    return np.concatenate([triangles, strips.triangulate().regular_faces])
-
-
-def _polygon_triangles(points: np.ndarray, polygons: Any) -> np.ndarray:
-    """Cut each polygon of n vertices into n - 2 triangles: a fan, unless that folds over."""
-    import pyvista as pv
-
-    offsets, indices = _offsets_and_indices(polygons)
-    counts = np.maximum(np.diff(offsets) - 2, 0)
-    starts = np.cumsum(counts) - counts
-    owner = np.repeat(np.arange(len(counts)), counts)
-    second = offsets[owner] + np.arange(len(owner)) - starts[owner] + 1
-    triangles = indices[np.column_stack([offsets[owner], second, second + 1])]
-
-    a, b, c = points[triangles.T]
-    normals = np.cross(b - a, c - a)
-    polygon_normals = np.zeros((len(counts), 3))
-    np.add.at(polygon_normals, owner, normals)
-    for polygon in np.unique(owner[(normals * polygon_normals[owner]).sum(axis=1) < 0]):
-        corners = indices[offsets[polygon] : offsets[polygon + 1]]
-        alone = pv.PolyData(points[corners], [len(corners), *range(len(corners))])
-        ears = alone.triangulate().regular_faces
-        if len(ears) == counts[polygon]:  # VTK leaves holes in polygons that are far from flat
-            triangles[starts[polygon] : starts[polygon] + len(ears)] = corners[ears]
-    return triangles
-
-
-def _segments(surface: Any) -> np.ndarray:
-    offsets, indices = _offsets_and_indices(surface.GetLines())
-    line = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    return np.column_stack([indices[:-1], indices[1:]])[line[:-1] == line[1:]]
 
 
 def _bare_dataset(shape: Shape) -> Any:

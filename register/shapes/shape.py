@@ -26,6 +26,8 @@ class Shape:
     dataset : the PyVista dataset that the shape came from, if any
         Only writers look at it, to give back the polygons and cell fields that they were given.
     frame : the anatomical axes that the file states, if any
+    extras : what else the file held, such as materials or a header, for its own format's writer
+        Like `dataset`, it is dropped from a copy that has other cells or another count of points.
     """
 
     points: np.ndarray
@@ -35,6 +37,8 @@ class Shape:
     fields: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     dataset: Any = field(default=None, repr=False)
     frame: Frame | None = None
+    extras: Any = field(default=None, repr=False)
+    _kept_for: tuple[Any, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         points = _checked_points(self.points)
@@ -44,6 +48,12 @@ class Shape:
         object.__setattr__(self, "segments", _checked_cells(self.segments, "segment", 2, count))
         if self.weights is not None:
             object.__setattr__(self, "weights", _checked_weights(self.weights, count))
+        layout: tuple[Any, ...] = (count, self.triangles, self.segments)
+        pairs = zip(layout, self._kept_for, strict=False)
+        if not all(now is then or np.array_equal(now, then) for now, then in pairs):
+            object.__setattr__(self, "dataset", None)
+            object.__setattr__(self, "extras", None)
+        object.__setattr__(self, "_kept_for", layout)
 
     @property
     def dimension(self) -> int:
@@ -71,7 +81,7 @@ class Shape:
         if frame is None or self.frame in (None, frame):
             return replace(self, frame=self.frame or frame)
         half_turn, fields = np.array([-1, -1, 1], np.int8), dict(self.fields)
-        if NORMALS in fields:
+        if NORMALS in fields and fields[NORMALS].shape[1:] in ((2,), (3,)):
             fields[NORMALS] = fields[NORMALS] * half_turn[: fields[NORMALS].shape[1]]
         points = self.points * half_turn[: self.dimension]
         return replace(self, points=points, fields=fields, frame=frame)
@@ -93,8 +103,11 @@ class Shape:
 
 def _numbers(values: Any, name: str) -> np.ndarray:
     try:
-        return np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError):
+        if np.iscomplexobj(values):
+            raise TypeError
+        with np.errstate(invalid="ignore"):  # a signalling NaN, which is refused like any other
+            return np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
         raise ShapeError(f"{name} must be an array of numbers") from None
 
 
