@@ -7,6 +7,7 @@ from typing import Any
 
 from register.atomic import replacing
 from register.io.table import _escaped
+from register.io.table_numbers import is_number
 
 
 def write_table(
@@ -19,4 +20,8 @@ def write_table(
     ):
         writer = csv.writer(file)
         for row in (header, *rows):
-            writer.writerow(_escaped(cell) if isinstance(cell, str) else cell for cell in row)
+            writer.writerow(map(_harmless, row))
+
+
+def _harmless(cell: Any) -> Any:
+    return _escaped(cell) if isinstance(cell, str) and not is_number(cell) else cell

@@ -72,7 +72,9 @@ class Workers:
                     return
                 # The timeout lets workers that have just joined a cluster be fed.
                 for future in wait(pending, timeout=1, return_when=FIRST_COMPLETED).done:
-                    yield pending.pop(future), future.exception() or future.result()
+                    error = future.exception()
+                    outcome = error if isinstance(error, Exception) else future.result()
+                    yield pending.pop(future), outcome
         finally:
             for future in pending:
                 future.cancel()
