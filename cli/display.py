@@ -33,7 +33,7 @@ def summary(report: dict[str, Any], outputs: list[Path]) -> str:
         "deformation": f"mean path {report['path_length']:.3g}, "
         f"Jacobian {jacobian['min']:.2g} to {jacobian['max']:.3g}",
         "finest scale": f"blur {used['blur']:.3g}, kernel width {used['kernel_width']:.3g}",
-        "wrote": f"{outputs[0].parent}: {', '.join(path.name for path in reversed(outputs))}",
+        "wrote": f"{outputs[0].parent}: {', '.join(sorted(path.name for path in outputs))}",
     }
     heading = (
         f"Fitted in {report['seconds']['fit']:.1f} s, {verdict}. Lengths are in the target's units."

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 import typer
 
 from register.outputs import check_writable
+from register.paths import file_of, stem_of
 
 from .display import progress_bar, summary
 from .fit_options import with_fit_options
-from .options import DATA_TERM, Force, protect_inputs
+from .options import DATA_TERM, Force
 
 
 @with_fit_options()
@@ -38,28 +39,31 @@ def fit(
         ),
     ] = None,
     no_pictures: Annotated[
-        bool, typer.Option("--no-pictures", help="Draw nothing. No command draws yet.")
+        bool,
+        typer.Option("--no-pictures", help="Write no report.html. `register view` still works."),
     ] = False,
     *,
     options: dict[str, Any],
 ) -> None:
-    """Deform SOURCE onto TARGET, and write deformed.vtk, transform.npz and report.json.
+    """Deform SOURCE onto TARGET, and write the deformed shape, the transform and a report.
 
-    Shapes are VTK, VTP, PLY, OBJ, STL or CSV files. Every default comes from the shapes.
+    Shapes are meshes (VTK, VTP, VTU, PLY, OBJ, STL, OFF, GLB, GIFTI, FreeSurfer), streamlines (TRK,
+    TCK), points (Slicer markups, CSV, TSV, XYZ, TXT, NPY), or NIfTI or NRRD label maps, of which
+    `seg.nii.gz:3,5` takes two labels. Every default comes from the shapes.
     A length L is in the target's units (0.5) or relative to its size (1%).
     """
     paths = [source, target, *(more or [])]
     if len(paths) % 2:
         raise typer.BadParameter(f"shapes come in pairs, but {paths[-1]} has no target")
-    folder = output or Path(f"{source.stem}_to_{target.stem}")
+    folder = output or Path(f"{stem_of(source)}_to_{stem_of(target)}")
     sources, targets = (dict(enumerate(paths[side::2], start=1)) for side in (0, 1))
 
     with progress_bar() as progress:
         from register import fitting
 
-        outputs = fitting.output_paths(folder, len(sources))
-        protect_inputs([*paths, *(landmarks or ())], outputs)
-        check_writable(outputs, force=force)
+        outputs = fitting.output_paths(folder, len(sources), pictures=not no_pictures)
+        inputs = [file_of(path) for path in (*paths, *(landmarks or ()))]
+        check_writable(outputs, force=force, inputs=inputs)
         result = fitting.fit(
             sources if more else source,
             targets if more else target,
@@ -67,7 +71,10 @@ def fit(
             progress=progress,
             **options,
         )
-        result.save(folder, force=force)
-    typer.echo(summary(result.report, outputs))
+        if landmarks:
+            result.report["landmarks"] = [str(path) for path in landmarks]
+        progress(0.98, "Writing")
+        result.save(folder, force=force, pictures=not no_pictures)
+    typer.echo(summary(result.report, [path for path in outputs if path.exists()]))
     for warning in result.report["warnings"]:
         typer.secho(f"warning: {warning}", err=True, fg="yellow")

@@ -1,3 +1,50 @@
-from collections.abc import Callable
+"""`register view`."""
 
-COMMANDS: list[Callable[..., None]] = []
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import Force
+
+
+def view(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that a fit wrote.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Instead of a window: a .png figure, a .gif of the flow, "
+            "a .pvd series for ParaView, or an .html report.",
+        ),
+    ] = None,
+    colour: Annotated[
+        str,
+        typer.Option(
+            "--colour",
+            "--color",
+            metavar="NAME",
+            help="residual, displacement, log-jacobian, correspondence, or a field of the source.",
+        ),
+    ] = "residual",
+    layers: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--layer", metavar="NAME", help="Add grid, momenta or transport. May be repeated."
+        ),
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Show a fit in a window, or write a picture of it."""
+    from register.fitting.outcome import Outcome
+    from register.fitting.showing import show
+
+    show(Outcome.load(folder), output, colour=colour, layers=layers or (), force=force)
+    if output:
+        typer.echo(f"Wrote {output}")
+
+
+COMMANDS: list[Callable[..., None]] = [view]

@@ -1,22 +1,35 @@
-"""What a fit gives back, and how it is stored."""
+"""What a fit gives back, and how it is stored and shown.
 
+The modules that draw are imported only by the methods that do.
+"""
+
+import html
 import json
 import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from register import io
 from register.deformation import Transform
+from register.fitting.command import command_of, input_names
+from register.fitting.outcome import Outcome, deformed_names
 from register.fitting.report import Fitted
 from register.outputs import write_folder
+from register.paths import file_of
+from register.shapes.adapters import in_space
 from register.shapes.shape import Shape
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A finished fit.
+    """A finished fit. In a notebook, it shows its report.
 
     Attributes
     ----------
@@ -35,15 +48,89 @@ class Result:
     def save(
         self, folder: str | os.PathLike[str], *, force: bool = False, pictures: bool = True
     ) -> None:
-        """Write `deformed.vtk`, `transform.npz` and `report.json`; replace them only if forced."""
+        """Write the files of `output_paths`, and replace an earlier result only if forced.
+
+        Without `pictures` there is no `report.html`. If that cannot be drawn, the rest is still
+        written, and a warning says why.
+        """
         text = json.dumps(self.report, indent=2) + "\n"
-        writers = [lambda path: path.write_text(text, encoding="utf-8"), self.transform.save]
-        writers += [partial(io.write, shape) for shape in reversed(self.shapes)]
-        names = [path.name for path in output_paths(folder, len(self.shapes))]
-        write_folder(folder, dict(zip(names, writers, strict=True)), force=force)
+        writers: list[Callable[[Path], object]] = [partial(_write_text, text), self.transform.save]
+        writers += [self._outcome.write_extras]
+        writers += [partial(io.write, shape) for shape in self.shapes]
+        if page := self._page_or_warning() if pictures else None:
+            writers += [partial(_write_text, page)]
+        names = [path.name for path in output_paths(folder, len(self.shapes), pictures=bool(page))]
+        read = map(file_of, [*input_names(self.report), *self.report.get("landmarks", ())])
+        write_folder(folder, dict(zip(names, writers, strict=True)), force=force, inputs=[*read])
+
+    def plot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        colour: str = "residual",
+        layers: Sequence[str] = (),
+        force: bool = False,
+    ) -> None:
+        """Show the fit in a window or, in a notebook, below the cell; or write it to a file.
+
+        Parameters
+        ----------
+        path : a .png figure, a .gif of the flow, a .pvd series for ParaView, or an .html report
+        colour : residual, displacement, log-jacobian, correspondence, or a field of the source
+        layers : any of grid, momenta and transport, to draw as well
+        force : replace an existing file
+        """
+        from register.fitting.showing import show
+
+        layers = [layers] if isinstance(layers, str) else layers
+        if path is None and "ipykernel" in sys.modules:
+            framed = _framed(self._page(colour, layers))
+            sys.modules["IPython.display"].display_html(framed, raw=True)
+        else:
+            show(self._outcome, path, colour=colour, layers=layers, force=force)
+
+    def _repr_html_(self) -> str:
+        return _framed(self._page())
+
+    def _page(self, colour: str = "residual", layers: Sequence[str] = ()) -> str:
+        from register.fitting.report_page import report_page
+        from register.fitting.staging import chosen, scene_of
+
+        outcome = self._outcome
+        return report_page(outcome, chosen(scene_of(outcome), colour, layers))
+
+    def _page_or_warning(self) -> str | None:
+        try:
+            return self._page()
+        except Exception as error:  # no fault in a picture is worth a finished fit
+            warnings.warn(f"report.html could not be drawn: {error!r}", stacklevel=3)
+            return None
+
+    @property
+    def _outcome(self) -> Outcome:
+        fitted, pair, marks = self._fitted, self._fitted.pair, np.empty((2, 0, 3))
+        if pair.source.landmarks is not None and pair.target.landmarks is not None:
+            both = [
+                in_space(x.double().numpy()) for x in (pair.source.landmarks, pair.target.landmarks)
+            ]
+            marks = pair.frame.centre.numpy() + pair.frame.size * np.array(both)
+        command = command_of(fitted, self.report)
+        return Outcome(self.report, self.transform, self.shapes, fitted.targets, marks, command)
 
 
-def output_paths(folder: str | os.PathLike[str], objects: int) -> list[Path]:
-    """Return the files that a result consists of, the last to appear first."""
-    others = [f"deformed_{number}.vtk" for number in range(objects, 1, -1)]
-    return [Path(folder, n) for n in ("report.json", "transform.npz", *others, "deformed.vtk")]
+def output_paths(
+    folder: str | os.PathLike[str], objects: int, *, pictures: bool = True
+) -> list[Path]:
+    """Return the files that a result consists of. The first is its head."""
+    names = ["report.json", "transform.npz", "view.npz", *deformed_names(objects)]
+    return [Path(folder, name) for name in names + ["report.html"] * pictures]
+
+
+def _write_text(text: str, path: Path) -> None:
+    path.write_text(text, encoding="utf-8")
+
+
+def _framed(page: str) -> str:
+    """Keep a page's styles and scripts apart from those of a notebook."""
+    style = "width: 100%; height: 720px; border: 0"
+    return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'

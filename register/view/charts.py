@@ -11,7 +11,7 @@ from register.view.colours import CATEGORIES
 from register.view.page import Html, join, tag
 
 WIDTH, HEIGHT = 480, 270
-LEFT, RIGHT, TOP, BOTTOM = 66, 464, 10, 226  # of the plotting area
+LEFT, RIGHT, TOP, BOTTOM = 66, 452, 10, 226  # of the plotting area
 
 
 @dataclass(frozen=True)

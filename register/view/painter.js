@@ -4,14 +4,13 @@ const COMMON = `#version 300 es
 precision highp float;
 uniform mat3 turn;
 uniform vec2 shift, zoom, pixel;  // pixel: its size in clip space
-uniform float ghost, relief, width;
+uniform float ghost, relief, width, setback, checks;
 const vec3 KEY = normalize(vec3(-0.45, 0.6, 0.75));
 
-// A ghost stands back a little, so that a shape which lies on it keeps its own colour.
-vec4 project(vec3 p) { return vec4((p.xy + shift) * zoom, (0.012 * ghost - p.z) / 8.0, 1); }
+vec4 project(vec3 p) { return vec4((p.xy + shift) * zoom, (setback - p.z) / 8.0, 1); }
 
 vec3 lit(vec3 colour, vec3 n) {
-  float light = 0.34 + 0.44 * max(dot(n, KEY), 0.0) + 0.28 * n.z;
+  float light = 0.38 + 0.46 * max(dot(n, KEY), 0.0) + 0.25 * n.z;
   float gleam = 0.1 * pow(max(dot(n, normalize(KEY + vec3(0, 0, 1))), 0.0), 40.0);
   return mix(colour, colour * light + gleam, relief);
 }
@@ -21,14 +20,16 @@ const SURFACE = [
   `layout(location = 0) in vec3 point;
   layout(location = 1) in vec3 normal;
   layout(location = 2) in vec3 colour;
-  out vec3 p, smoothed, tint;
+  layout(location = 3) in vec3 rest;
+  out vec3 p, smoothed, tint, cube;
   void main() {
     p = turn * point;
     smoothed = turn * normal;
     tint = colour;
+    cube = checks > 0.0 ? rest / checks : vec3(0.5);
     gl_Position = project(p);
   }`,
-  `in vec3 p, smoothed, tint;
+  `in vec3 p, smoothed, tint, cube;
   out vec4 result;
   void main() {
     // The face's own normal takes over at creases, and where the winding is inconsistent.
@@ -36,7 +37,9 @@ const SURFACE = [
     float agreement = dot(face, smoothed);
     float trust = smoothstep(0.55, 0.8, abs(agreement));
     vec3 n = normalize(mix(face, sign(agreement) * smoothed, trust));
-    result = vec4(lit(tint, n), mix(1.0, 0.26 + 0.5 * pow(1.0 - min(abs(n.z), 1.0), 2.0), ghost));
+    vec3 sides = clamp(sin(3.14159 * cube) / (2.0 * fwidth(cube) + 1e-6), -1.0, 1.0);
+    vec3 colour = tint * (0.85 + 0.15 * sides.x * sides.y * sides.z);
+    result = vec4(lit(colour, n), mix(1.0, 0.3 + 0.5 * pow(1.0 - min(abs(n.z), 1.0), 2.0), ghost));
   }`,
 ];
 
@@ -70,8 +73,8 @@ const STROKE = [
     if (cover < 0.1) discard;
     off /= width / 2.0 + 0.5;
     vec3 colour = lit(tint, vec3(off, sqrt(max(1.0 - dot(off, off), 0.0))));
-    float haze = relief * clamp(0.1 - 0.5 * depth, 0.0, 0.5);
-    result = vec4(mix(colour, vec3(1), haze), cover * mix(1.0, 0.45, ghost * relief));
+    float haze = mix(0.45 * ghost, clamp(0.1 - 0.5 * depth, 0.0, 0.5), relief);
+    result = vec4(mix(colour, vec3(1), haze), cover * mix(1.0, 0.5, ghost * relief));
   }`,
 ];
 
@@ -137,7 +140,7 @@ class Painter {
     }
     const ends = (values) => [0, layer.corners - 1].map((corner) => atCorner(values, layer, corner));
     const attributes = isSurface
-      ? [points, vertexNormals(points, layer.cells), colours]
+      ? [points, vertexNormals(points, layer.cells), colours, layer.points]
       : [...ends(points), ...ends(colours)];
     attributes.forEach((values, k) => {
       gl.bindBuffer(gl.ARRAY_BUFFER, (mesh.buffers[k] ??= gl.createBuffer()));
@@ -160,7 +163,7 @@ class Painter {
     gl.viewport(x, y, width, height);
     // In depth, ghosts are blended over the rest. On the flat, they lie beneath it.
     const order = (a, b) => (a.layer.ghost - b.layer.ghost) * (flat ? -1 : 1);
-    for (const { layer, array } of [...meshes].sort(order)) {
+    for (const { layer, array, checks } of [...meshes].sort(order)) {
       const program = layer.corners === 3 ? this.surface : this.stroke;
       const uniform = (name) => gl.getUniformLocation(program, name);
       gl.useProgram(program);
@@ -170,6 +173,8 @@ class Painter {
       gl.uniform2f(uniform("zoom"), (2 * scale) / width, (2 * scale) / height);
       gl.uniform2f(uniform("pixel"), 2 / width, 2 / height);
       gl.uniform1f(uniform("ghost"), layer.ghost && !alone);
+      gl.uniform1f(uniform("setback"), layer.setback);
+      gl.uniform1f(uniform("checks"), checks);
       gl.uniform1f(uniform("relief"), !flat);
       gl.uniform1f(uniform("width"), layer.width * bold);
       if (layer.corners < 3) {

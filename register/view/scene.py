@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from register.view.colours import BLUE, Colouring, rgb
+from register.view.colours import BLUE, SHADED_CHECK, Colouring, rgb
 
 Setting = Mapping[str, float]  # each slider's value, by name
 
@@ -51,6 +51,7 @@ class Layer:
     width : of segments and dots, in pixels of a panel about 500 across
     ghost : whether it is a backdrop, which lets other layers show through
     shown : at first
+    in_front : whether it is seen through whatever would hide it
     """
 
     name: str
@@ -62,6 +63,15 @@ class Layer:
     width: float = 2.5
     ghost: bool = False
     shown: bool = True
+    in_front: bool = False
+
+    @property
+    def setback(self) -> float:
+        """How much farther off it is drawn, in radii of the scene.
+
+        A ghost stands back a little, so that a shape which lies on it keeps its own colour.
+        """
+        return 0.012 * self.ghost - 1.5 * self.in_front
 
     def at(self, setting: Setting) -> np.ndarray:
         return self.points + sum(motion.at(setting[name]) for name, motion in self.motions.items())
@@ -73,7 +83,14 @@ class Layer:
         """Return the vertices' colours as bytes, (N, 3)."""
         if colouring is None or colouring.name not in self.values:
             return np.tile(rgb(self.colour), (len(self.points), 1))
-        return colouring.paint(self.values[colouring.name])
+        colours = colouring.paint(self.values[colouring.name])
+        if colouring.checks and self.cells.shape[1] < 3:  # surfaces get theirs pixel by pixel
+            shaded = np.floor(self.points / colouring.checks).sum(axis=1) % 2 == 1
+            colours[shaded] = SHADED_CHECK * colours[shaded]
+        return colours
+
+    def checks(self, colouring: Colouring | None) -> float:
+        return colouring.checks if colouring and colouring.name in self.values else 0.0
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,7 @@ class Viewer {
       const last = uploads.get(layer);
       if (last?.pose === pose && last.colours === colours) return last.mesh;
       const mesh = this.painter.upload(layer, pointsAt(layer, setting), colours, last?.mesh);
+      mesh.checks = colours === layer.plain ? 0 : layer.checks[choices.colouring];
       uploads.set(layer, { mesh, pose, colours });
       return mesh;
     });

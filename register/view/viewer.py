@@ -100,7 +100,9 @@ def _description(scene: Scene) -> dict[str, Any]:
                 packed(layer.painted(colouring), "u1") if colouring.name in layer.values else None
                 for colouring in scene.colourings
             ],
+            "checks": [layer.checks(colouring) / radius for colouring in scene.colourings],
             "width": layer.width,
+            "setback": layer.setback,
             "ghost": layer.ghost,
         }
 

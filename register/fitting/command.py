@@ -1,0 +1,58 @@
+"""Write down how to repeat a fit: as a command if there is one, and else in Python."""
+
+import shlex
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from register import losses
+from register.errors import OptionError
+from register.fitting.options import LOSS_OPTIONS
+from register.fitting.report import Fitted
+from register.losses import Landmarks, Term
+from register.losses.term import Sum
+
+
+def input_names(report: dict[str, Any]) -> list[str]:
+    """Return each source and its target in turn: a path, or the type of an object in memory."""
+    sources, targets = report["source"], report["target"]
+    if isinstance(sources, dict):
+        return [side[name] for name in sources for side in (sources, targets)]
+    return [sources, targets]
+
+
+def command_of(fitted: Fitted, report: dict[str, Any]) -> str:
+    loss, options = fitted.loss, _changed(fitted.options)
+    guided = fitted.pair.source.landmarks is not None and not isinstance(loss, Landmarks)
+    if isinstance(loss, Sum) and loss == loss.parts[0][1] + Landmarks():  # as `fit` adds it
+        loss = loss.parts[0][1]
+    by_name, names = _by_name(loss), input_names(report)
+    marks = report.get("landmarks") or (["SOURCE_MARKS", "TARGET_MARKS"] if guided else None)
+
+    if by_name is None or any(name.isidentifier() for name in names):
+        keywords = (by_name or {"loss": loss}) | options
+        given = [f"{key}={value!r}" for key, value in keywords.items()]
+        given += ["landmarks=landmarks"] if marks else []
+        return f"register.fit({', '.join(['source', 'target', *given])})"
+
+    words = ["register", *(f"./{name}" if name.startswith("-") else name for name in names)]
+    for key, value in (by_name | options).items():
+        flag = "--feature" if key == "features" else f"--{key.replace('_', '-')}"
+        for each in value if isinstance(value, tuple) else [value]:
+            words += [flag] if each is True else [flag, str(each)]
+    return shlex.join([*words, *(["--landmarks", *marks] if marks else [])])
+
+
+def _by_name(loss: Term) -> dict[str, Any] | None:
+    """Return the keywords of `fit` that make this loss, if any do."""
+    name = type(loss).__name__.lower()
+    options = {key: value for key, value in _changed(loss).items() if key in LOSS_OPTIONS}
+    try:
+        return {"loss": name, **options} if losses.named(name, **options) == loss else None
+    except OptionError:
+        return None
+
+
+def _changed(settings: Any) -> dict[str, Any]:
+    """Return the fields of a dataclass that are not at their defaults."""
+    known = fields(settings) if is_dataclass(settings) else ()
+    return {f.name: value for f in known if (value := getattr(settings, f.name)) != f.default}
