@@ -22,7 +22,7 @@ from register.errors import FileError
 from register_cli.main import app
 
 SOURCE, TARGET = make.paths("curve")
-OUTPUTS = {"deformed.vtk", "transform.npz", "report.json"}
+OUTPUTS = {"deformed.vtk", "transform.npz", "view.npz", "report.json", "report.html"}
 LAUNCH = "from register_cli.main import app; app()"
 
 

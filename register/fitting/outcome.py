@@ -85,7 +85,7 @@ def _extras(path: Path) -> tuple[list[Shape], np.ndarray, str]:
         if (version := int(stored["version"])) > VERSION:
             raise FileError(f"{path}: format version {version} needs a newer release of register")
         targets = [
-            Shape(*(stored[f"target_{part}_{index}"] for part in PARTS))
+            Shape(**{part: stored[f"target_{part}_{index}"] for part in PARTS})
             for index in range(int(stored["objects"]))
         ]
         return targets, stored["landmarks"], str(stored["command"])

@@ -14,7 +14,6 @@ from register.errors import OptionError
 from register.fitting.outcome import Outcome
 from register.fitting.report_page import report_page
 from register.fitting.staging import AFTER, BEFORE, chosen, scene_of
-from register.fitting.timeline import Timeline, in_flow_frame
 from register.outputs import check_file, write_folder
 from register.shapes.adapters import in_space
 from register.shapes.shape import NORMALS, Shape
@@ -63,11 +62,11 @@ def _write_series(outcome: Outcome, path: Path, force: bool) -> None:
     writers: dict[str, Callable[[Path], object]] = {}
     entries = []
     for part, shape in enumerate(outcome.aligned):
-        motion = Timeline.whole(transform).motion(in_flow_frame(transform, shape.points))
+        start = transform.inverse()(in_space(shape.points), 0.0)
         fields = {name: values for name, values in shape.fields.items() if name != NORMALS}
-        still = Shape(in_space(shape.points), shape.triangles, shape.segments, fields=fields)
+        still = Shape(start, shape.triangles, shape.segments, fields=fields)
         for frame, time in enumerate(np.linspace(0, 1, SERIES_FRAMES)):
-            moved = still.with_points(still.points + in_space(motion.at(time)) * transform.size)
+            moved = still.with_points(transform(start, time))
             writers[name := f"{part + 1}_{frame:02}.vtp"] = partial(io.write, moved)
             entries.append({"timestep": f"{time:g}", "part": str(part), "file": f"{folder}/{name}"})
     with replacing(path) as temporary:

@@ -25,13 +25,10 @@ class Timeline:
     frames: np.ndarray  # the time steps to keep, counted through all geodesics
 
     @classmethod
-    def whole(cls, transform: Transform) -> "Timeline":
-        return cls(transform, np.arange(1 + sum(g.steps for g in transform.geodesics)))
-
-    @classmethod
     def of(cls, transform: Transform, points: np.ndarray) -> "Timeline":
         """Keep the steps that the paths of these points would miss most."""
-        times, paths = cls.whole(transform).motion(points[:: 1 + len(points) // 1000])
+        whole = cls(transform, np.arange(1 + sum(g.steps for g in transform.geodesics)))
+        times, paths = whole.motion(points[:: 1 + len(points) // 1000])
         kept = [0, len(times) - 1]
         while len(kept) < MOST_FRAMES:
             straight = Motion(times[kept], paths[kept])
@@ -48,9 +45,9 @@ class Timeline:
     @cached_property
     def step_times(self) -> list[np.ndarray]:
         """For each geodesic, the times at which its steps start and end."""
-        bounds = np.array([*accumulate(self.transform.durations[:-1], initial=0.0), 1.0])
+        bounds = [*accumulate(self.transform.durations[:-1], initial=0.0), 1.0]
         steps = [geodesic.steps for geodesic in self.transform.geodesics]
-        return [np.linspace(*bounds[k : k + 2], count + 1) for k, count in enumerate(steps)]
+        return [np.linspace(bounds[k], bounds[k + 1], count + 1) for k, count in enumerate(steps)]
 
     def motion(self, points: np.ndarray) -> Motion:
         wanted = set(self.frames.tolist())
