@@ -200,7 +200,7 @@ def test_a_saved_transform_is_the_same_map_and_needs_no_pickle(tmp_path, dimensi
     transform.save(tmp_path / "map")
     assert [path.name for path in tmp_path.iterdir()] == ["map"]
     with np.load(tmp_path / "map", allow_pickle=False) as stored:
-        assert all(stored[name].dtype.kind in "fib" for name in stored)
+        assert all(stored[name].dtype.kind in "fibU" for name in stored)
     assert Transform.load(tmp_path / "map")(x, 0.6).equal(transform(x, 0.6))
 
 

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from register import engine
+from register.deformation.euler import shoot_euler
 from register.deformation.shooting import Flow, hamiltonian, shoot
+
+INTEGRATORS = {"midpoint": shoot, "euler": shoot_euler}
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +20,7 @@ class Geodesic:
     widths: tuple[float, ...]
     weights: tuple[float, ...]
     steps: int
+    integrator: str = "midpoint"
 
     @property
     def kernel(self) -> engine.Kernel:
@@ -29,4 +33,4 @@ class Geodesic:
     def flow(self, like: Tensor, time: float = 1.0) -> Flow:
         """Shoot up to `time`, in the precision and on the device of `like`."""
         q, p = self.control_points.to(like), self.momenta.to(like)
-        return shoot(self.kernel, q, p, self.steps, time)
+        return INTEGRATORS[self.integrator](self.kernel, q, p, self.steps, time)

@@ -38,7 +38,7 @@ def advanced(sums: Sums, start: State, rates_at: State, h: float) -> State:
     return start[0] + h * by_p, start[1] - h * by_q
 
 
-def _through_rates(sums: Sums, state: State, adjoint: State, h: float) -> list[Array]:
+def through_rates(sums: Sums, state: State, adjoint: State, h: float) -> list[Array]:
     """Return the gradient in `rates_at`, from the gradient in the result of `advanced`."""
     return sums.hamiltonian_adjoint(*state, -h * adjoint[1], h * adjoint[0])
 
@@ -75,8 +75,8 @@ class Shoot(torch.autograd.Function):
         for (h, start, middle), (_, by_start, by_middle) in zip(
             reversed(steps), reversed(given), strict=True
         ):
-            by_middle = _sum(by_middle, *(_through_rates(ctx.sums, middle, a, h) for a in later))
-            by_rates = _through_rates(ctx.sums, start, by_middle, h / 2)
+            by_middle = _sum(by_middle, *(through_rates(ctx.sums, middle, a, h) for a in later))
+            by_rates = through_rates(ctx.sums, start, by_middle, h / 2)
             later = [_sum(by_start, by_middle, by_rates, *later)]
         return None, None, *map(torch.as_tensor, later[0] if later else grad[0])
 

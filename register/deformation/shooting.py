@@ -6,7 +6,7 @@ velocity v(x) = Σ_k K(x, q_k) p_k.
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -48,7 +48,8 @@ class Flow:
     def path(self, x: Tensor) -> Iterator[Tensor]:
         """Yield the points after each step."""
         for index, h in enumerate(self.durations):
-            yield (x := Flow(self.kernel, (h,), self.states[2 * index : 2 * index + 2]).push(x))
+            step = replace(self, durations=(h,), states=self.states[2 * index : 2 * index + 2])
+            yield (x := step.push(x))
 
     def pull(self, y: Tensor) -> Tensor:
         """Undo `push` to rounding error, which integrating backwards would not."""
@@ -102,12 +103,17 @@ class Flow:
 
 
 def shoot(kernel: Kernel, q: Tensor, p: Tensor, steps: int, time: float = 1.0) -> Flow:
-    """Integrate in steps of 1 / `steps`, and a shorter last one, so that paths are continuous."""
+    """Integrate from (C, D) control points and momenta, with `steps` to each unit of time."""
     engine.check_pairs(p, q, p)
+    durations = step_durations(steps, time)
+    return Flow(kernel, durations, Shoot.apply(Sums(kernel), durations, q, p))
+
+
+def step_durations(steps: int, time: float) -> tuple[float, ...]:
+    """Return steps of 1 / `steps`, and a shorter last one, so that paths are continuous."""
     whole, rest = divmod(abs(float(time)) * steps, 1)
     shares = [1.0] * int(whole) + [rest] * (rest > 0)
-    durations = tuple(math.copysign(share / steps, time) for share in shares)
-    return Flow(kernel, durations, Shoot.apply(Sums(kernel), durations, q, p))
+    return tuple(math.copysign(share / steps, time) for share in shares)
 
 
 def jacobian_through(flows: Iterable[Flow], x: Tensor) -> tuple[Tensor, Tensor]:

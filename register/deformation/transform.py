@@ -12,11 +12,11 @@ from torch import Tensor
 from register import engine
 from register.deformation import archive
 from register.deformation.geodesic import Geodesic
-from register.deformation.shooting import Flow, jacobian_through
-from register.errors import OptionError, ShapeError
+from register.deformation.leg import Leg, affine
+from register.errors import OptionError, ShapeError, needing_memory
 from register.shapes.adapters import as_shape, like
 from register.shapes.measure import unit
-from register.shapes.shape import NORMALS, Shape
+from register.shapes.shape import NORMALS, Frame, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +25,13 @@ class Transform:
 
     Attributes
     ----------
-    alignment : (4, 4) homogeneous matrix, from the source's frame to the target's
+    alignment : (4, 4) homogeneous matrix, from the source's coordinates to the target's
     centre, size : the geodesics act on (x − centre) / size, or, in 2-D, on its x and y alone
     geodesics : applied in order
     durations : each geodesic's share of the time from 0 to 1
     inverted : whether this is the inverse of the map above
+    frames : the anatomical axes of the source's and the target's coordinates, if they are known
+    following : in a composition, the links after this first one, which the fields above describe
     """
 
     alignment: Tensor
@@ -38,43 +40,90 @@ class Transform:
     geodesics: tuple[Geodesic, ...]
     durations: tuple[float, ...]
     inverted: bool = False
+    frames: tuple[Frame, Frame] | None = None
+    following: tuple["Transform", ...] = ()
 
+    @needing_memory("moving the points")
     def __call__(self, shape: Any, time: float = 1.0) -> Any:
         """Move an array, tensor, Shape, or PyVista or trimesh object, and return one of its kind.
 
         Time 0 is the alignment alone and time 1 the whole map. Tensors keep their gradients.
+        What states no frame is taken to be in `source_frame`; all arrives in `target_frame`.
         """
         if not isinstance(shape, Tensor):
             return like(shape, self._move_shape(as_shape(shape), time))
         points = shape if shape.is_floating_point() else shape.to(torch.get_default_dtype())
-        flows = self._flows(points, time)
-        return engine.in_order(lambda chunk: self._move(chunk, flows), points)
+        legs = self._legs(points, time)
 
-    def inverse(self) -> "Transform":
-        """Return the map that undoes this one, at every time."""
-        return replace(self, inverted=not self.inverted)
+        def move(x: Tensor) -> Tensor:
+            for leg in legs:
+                x = leg.move(x)
+            return x[:, : points.shape[1]].to(points.dtype)
 
-    @property
-    def dimension(self) -> int:
-        return self.geodesics[0].control_points.shape[1]
+        return engine.in_order(move, points)
 
     @torch.no_grad()
     def jacobian(self, points: Tensor, time: float = 1.0) -> Tensor:
         """Return the derivative of the whole map at (N, D) points, (N, D, D)."""
-        if self.inverted:
-            return torch.linalg.inv(self.inverse().jacobian(self(points, time), time))
-        flows = self._flows(points, time)
-        return engine.in_order(lambda chunk: self._jacobian(chunk, flows), points)
+        legs, axes = self._legs(points, time), points.shape[1]
+
+        def derivative(x: Tensor) -> Tensor:
+            x, product = x.double(), torch.eye(3, axes, dtype=torch.float64, device=x.device)
+            for leg in legs:
+                x, factor = leg.move_with_jacobian(x)
+                product = factor @ product
+            return product[:, :axes].to(legs[0].flows[0].states)
+
+        return engine.in_order(derivative, points)
+
+    def inverse(self) -> "Transform":
+        """Return the map that undoes this one, at every time."""
+        return _joined([replace(link, inverted=not link.inverted) for link in self.links[::-1]])
+
+    def then(self, other: "Transform") -> "Transform":
+        """Return this map followed by another. Each of them runs up to the time that is asked."""
+        between = self.target_frame or other.source_frame  # unknown frames are the partner's
+        shared = between and (between, between)
+        links = self.links + other.links
+        return _joined([replace(link, frames=link.frames or shared) for link in links])
+
+    @property
+    def links(self) -> tuple["Transform", ...]:
+        """The single transforms that this one is composed of, in their order."""
+        return replace(self, following=()), *self.following
+
+    @property
+    def source_frame(self) -> Frame | None:
+        """The frame of the coordinates that this map takes."""
+        return self.frames[self.inverted] if self.frames else None
+
+    @property
+    def target_frame(self) -> Frame | None:
+        """The frame of the coordinates that this map gives."""
+        return self.inverse().source_frame
+
+    @property
+    def dimension(self) -> int:
+        return max(link.geodesics[0].control_points.shape[1] for link in self.links)
+
+    @property
+    def region(self) -> Tensor:
+        """Points, (C, 3), spread over the shapes that the first link was fitted to take."""
+        first = self.links[0]
+        to_target = frame_matrix(self.centre, self.size)
+        aligned = affine(to_target, self.geodesics[0].control_points.detach().cpu())
+        source = affine(self.alignment.inverse(), aligned)
+        return first.inverse()(source) if self.inverted else source
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NumPy archive that needs no other file."""
-        archive.write(path, vars(self))
+        archive.write(path, [vars(link) for link in self.links])
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Transform":
-        return cls(**archive.read(path))
+        return _joined([cls(**fields) for fields in archive.read(path)])
 
-    def _flows(self, points: Tensor, time: float) -> list[Flow]:
+    def _legs(self, points: Tensor, time: float) -> list[Leg]:
         if points.ndim != 2 or points.shape[1] not in (self.dimension, 3):
             raise ShapeError(
                 f"a {self.dimension}-D transform cannot move points of shape {tuple(points.shape)}"
@@ -82,46 +131,38 @@ class Transform:
         if not 0 <= time <= 1:
             raise OptionError(f"time must be between 0 and 1, not {time}")
         working = points.new_empty(0, dtype=torch.promote_types(points.dtype, torch.float32))
+        legs, frame = [], self.source_frame
+        for link in self.links:
+            leg, turn = link._leg(working, time), conversion(frame, link.source_frame)
+            legs.append(replace(leg, enter=leg.enter @ turn.to(points.device)))
+            frame = link.target_frame
+        return legs
+
+    def _leg(self, working: Tensor, time: float) -> Leg:
         starts = accumulate(self.durations, initial=0.0)
-        return [
+        flows = [
             geodesic.flow(working, 1.0 if time == 1 else min(max((time - start) / duration, 0), 1))
             for geodesic, start, duration in zip(
                 self.geodesics, starts, self.durations, strict=False
             )
         ]
-
-    def _frames(self, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Return the matrices from the source's frame to the unit one, and on to the target's."""
         to_target = frame_matrix(self.centre, self.size)
-        return torch.linalg.solve(to_target, self.alignment).to(device), to_target.to(device)
-
-    def _move(self, points: Tensor, flows: list[Flow]) -> Tensor:
-        enter, leave = self._frames(points.device)
-        if self.inverted:
-            enter, leave = leave.inverse(), enter.inverse()
-        whole = _affine(enter, points)
-        x = whole[:, : self.dimension].to(flows[0].states)
-        for flow in reversed(flows) if self.inverted else flows:
-            x = flow.pull(x) if self.inverted else flow.push(x)
-        whole = torch.cat([x, whole[:, self.dimension :]], dim=1)
-        return _affine(leave, whole)[:, : points.shape[1]].to(points.dtype)
-
-    def _jacobian(self, points: Tensor, flows: list[Flow]) -> Tensor:
-        used, given = self.dimension, points.shape[1]
-        x = _affine(self._frames(points.device)[0], points)[:, :used].to(flows[0].states)
-        whole = torch.eye(3).to(x).repeat(len(x), 1, 1)
-        whole[:, :used, :used] = jacobian_through(flows, x)[1]
-        return (whole @ self.alignment[:3, :3].to(x))[:, :given, :given]
+        enter = torch.linalg.solve(to_target, self.alignment)
+        leg = Leg(enter.to(working.device), flows, to_target.to(working.device))
+        return leg.inverse() if self.inverted else leg
 
     @torch.no_grad()
     def _move_shape(self, shape: Shape, time: float) -> Shape:
+        if shape.frame:
+            shape = shape.in_frame(self.source_frame)
         points, fields = torch.from_numpy(shape.points), dict(shape.fields)
         if NORMALS in fields and fields[NORMALS].shape == shape.points.shape:
             # Normals are covectors: they move by the inverse transpose of the Jacobian.
             normals = torch.from_numpy(fields[NORMALS].astype(np.float64))
             turned = unit(torch.linalg.solve(self.jacobian(points, time).mT, normals))
             fields[NORMALS] = turned.numpy().astype(np.result_type(fields[NORMALS], np.float32))
-        return replace(shape, points=self(points, time).numpy(), fields=fields)
+        frame = self.target_frame or shape.frame
+        return replace(shape, points=self(points, time).numpy(), fields=fields, frame=frame)
 
 
 def frame_matrix(centre: Tensor, size: float) -> Tensor:
@@ -131,6 +172,11 @@ def frame_matrix(centre: Tensor, size: float) -> Tensor:
     return matrix
 
 
-def _affine(matrix: Tensor, points: Tensor) -> Tensor:
-    """Apply a (4, 4) matrix in float64, as far origins need; 2-D points lie at z = 0."""
-    return points.double() @ matrix[:3, : points.shape[1]].T + matrix[:3, 3]
+def conversion(given: Frame | None, wanted: Frame | None) -> Tensor:
+    """Return the (4, 4) matrix between two frames: a half turn about z, if they differ."""
+    sign = -1 if given and wanted and given != wanted else 1
+    return torch.diag(torch.tensor([sign, sign, 1, 1], dtype=torch.float64))
+
+
+def _joined(links: list[Transform]) -> Transform:
+    return replace(links[0], following=tuple(links[1:]))

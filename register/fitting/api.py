@@ -3,24 +3,28 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from register import io
+from register.deformation import Transform
+from register.deformation.transform import conversion
 from register.engine import engine_threads
 from register.engine.jit import on_compile
-from register.errors import OptionError, ShapeError
-from register.fitting.checks import check_kinds
+from register.errors import OptionError, ShapeError, needing_memory
+from register.fitting.checks import check_kinds, in_one_frame, naming, stated_frame
 from register.fitting.options import parsed
 from register.fitting.pipeline import Progress, fit_shapes
 from register.fitting.report import describe
 from register.fitting.result import Result
 from register.losses import Landmarks, Loss, Term
 from register.shapes.adapters import like
-from register.shapes.shape import Shape
+from register.shapes.shape import Frame, Shape
 
 
+@needing_memory("the fit")
 def fit(
     source: Any,
     target: Any,
@@ -56,25 +60,59 @@ def fit(
         raise ShapeError("the source and the target must have objects of the same names")
     sources = [io.load(item) for item in given_sources.values()]
     targets = [io.load(given_targets[name]) for name in given_sources]
-    for ours, theirs in zip(sources, targets, strict=True):
-        check_kinds(term, ours, theirs)
-    marks = _landmarks(landmarks, term, sources, targets)
-    if marks and not term.paired:
-        term = term + Landmarks()
+    sources, targets, given_marks, frames = _in_target_frame(sources, targets, _loaded(landmarks))
+    files = *given_sources.values(), *given_targets.values(), *(landmarks or ())
 
     with (
+        naming(*files),
         _telling(progress) as tell,
         engine_threads(chosen.threads),
         torch.inference_mode(False),
         torch.no_grad(),
     ):
+        for ours, theirs in zip(sources, targets, strict=True):
+            check_kinds(term, ours, theirs)
+        marks = _landmarks(given_marks, term, sources, targets)
+        if marks and not term.paired:
+            term = term + Landmarks()
         fitted = fit_shapes(sources, targets, marks, term, chosen, tell)
         tell(0.95, "Checking the result")
         report, shapes = describe(fitted)
+    transform = _from_source_frame(fitted.transform, frames)
+    report["alignment"]["matrix"] = transform.alignment.tolist()
+    report["frames"] = {"source": transform.source_frame, "target": transform.target_frame}
     report = {"source": _label(source), "target": _label(target), **report}
     deformed = dict(zip(given_sources, map(like, given_sources.values(), shapes), strict=True))
     moved = deformed if isinstance(source, dict) else deformed[""]
-    return Result(moved, fitted.transform, report, shapes, fitted)
+    return Result(moved, transform, report, shapes, fitted)
+
+
+def _loaded(landmarks: tuple[Any, Any] | None) -> list[Shape]:
+    if landmarks is None:
+        return []
+    if not isinstance(landmarks, tuple | list) or len(landmarks) != 2:
+        raise OptionError("landmarks must be a pair: the source's and the target's")
+    return list(map(io.load, landmarks))
+
+
+def _in_target_frame(
+    sources: list[Shape], targets: list[Shape], marks: list[Shape]
+) -> tuple[list[Shape], list[Shape], list[Shape], tuple[Frame, Frame] | None]:
+    """Convert everything, and also return the two sides' frames.
+
+    What states none is in the frame of its side, else in the other side's, else in the landmarks'.
+    """
+    ours, theirs = (stated_frame(*side, *targets, *sources, *marks) for side in (sources, targets))
+    marks = in_one_frame(marks[:1], ours, theirs) + in_one_frame(marks[1:], theirs, theirs)
+    sources, targets = in_one_frame(sources, ours, theirs), in_one_frame(targets, theirs, theirs)
+    return sources, targets, marks, (ours, theirs) if ours and theirs else None
+
+
+def _from_source_frame(transform: Transform, frames: tuple[Frame, Frame] | None) -> Transform:
+    """Make a transform that was fitted in the target's frame take the source's own coordinates."""
+    if frames is None:
+        return transform
+    return replace(transform, alignment=transform.alignment @ conversion(*frames), frames=frames)
 
 
 @contextmanager
@@ -93,14 +131,14 @@ def _telling(progress: Progress | None) -> Iterator[Progress]:
 
 
 def _landmarks(
-    given: tuple[Any, Any] | None, loss: Term, sources: list[Shape], targets: list[Shape]
+    given: list[Shape], loss: Term, sources: list[Shape], targets: list[Shape]
 ) -> tuple[Shape, Shape] | None:
     """Return the landmarks given or, for a loss that needs some, the shapes' own vertices."""
-    if given is None and not loss.paired:
+    if not given and not loss.paired:
         return None
-    if given is None and len(sources) > 1:
+    if not given and len(sources) > 1:
         raise OptionError("with several objects, the landmarks must be given separately")
-    ours, theirs = (sources[0], targets[0]) if given is None else map(io.load, given)
+    ours, theirs = given or (sources[0], targets[0])
     if len(ours.points) != len(theirs.points):
         counts = f"{len(ours.points)} on the source and {len(theirs.points)} on the target"
         raise ShapeError(f"landmarks must pair up, but there are {counts}")

@@ -1,13 +1,16 @@
 """Whether two sides can be compared at all."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from register.errors import ShapeError
 from register.losses import Term
 from register.shapes.adapters import in_space
-from register.shapes.shape import Shape
+from register.shapes.shape import Frame, Shape
 
 FLAT = 1e-6  # the thickness in z, relative to the extent, of shapes that lie in a plane
 
@@ -36,3 +39,27 @@ def check_kinds(loss: Term, source: Shape, target: Shape) -> None:
         raise ShapeError(
             f"this loss needs two surfaces or two curve sets, not {source.kind} and {target.kind}"
         )
+
+
+def stated_frame(*shapes: Shape) -> Frame | None:
+    """Return the first frame that any of the shapes states."""
+    return next((shape.frame for shape in shapes if shape.frame), None)
+
+
+def in_one_frame(shapes: Sequence[Shape], own: Frame | None, wanted: Frame | None) -> list[Shape]:
+    """Convert shapes to the frame that is wanted. Those that state none are in their `own`."""
+    if own is wanted is None:
+        return list(shapes)
+    return [(shape if shape.frame else shape.in_frame(own)).in_frame(wanted) for shape in shapes]
+
+
+@contextmanager
+def naming(*given: Any) -> Iterator[None]:
+    """Say which files an error about shapes concerns, if any were given as paths."""
+    try:
+        yield
+    except ShapeError as error:
+        paths = [os.fspath(item) for item in given if isinstance(item, str | os.PathLike)]
+        if not paths:
+            raise
+        raise ShapeError(f"{', '.join(paths)}: {error}") from error

@@ -7,7 +7,14 @@ import torch
 
 from register import io
 from register.engine import engine_threads
-from register.fitting.checks import check_kinds, shared_dimension
+from register.errors import needing_memory
+from register.fitting.checks import (
+    check_kinds,
+    in_one_frame,
+    naming,
+    shared_dimension,
+    stated_frame,
+)
 from register.fitting.options import torch_device
 from register.losses import MMD, Measure, Sinkhorn, Term
 from register.losses.term import DEFAULT_BLUR, as_measures, resolve
@@ -16,6 +23,7 @@ from register.shapes.adapters import in_space
 TOLERANCE = 1e-4  # of the residual; the value's error is of second order in it
 
 
+@needing_memory("the distance")
 def distance(
     first: Any,
     second: Any,
@@ -28,22 +36,25 @@ def distance(
 ) -> dict[str, Any]:
     """Return the `value` of a loss, whether it `converged`, and the lengths that it used."""
     shapes = [io.load(first), io.load(second)]
-    if weights is not None:
-        shapes = [shape.weighted_by(weights) for shape in shapes]
-    shared_dimension(shapes[:1], shapes[1:])
-    if loss.paired:  # every row counts alike, whatever cells join the rows
-        shapes = [replace(shape, triangles=[], segments=[]) for shape in shapes]  # type: ignore[arg-type]
-    check_kinds(loss, *shapes)
-    a, b = as_measures(
-        *(
-            Measure.of(
-                shape.with_points(in_space(shape.points)),
-                oriented=loss.oriented,
-                normalise=not raw_masses,
-            ).to(torch_device(device))
-            for shape in shapes
+    frame = stated_frame(*shapes)
+    shapes = in_one_frame(shapes, frame, frame)
+    with naming(first, second):
+        if weights is not None:
+            shapes = [shape.weighted_by(weights) for shape in shapes]
+        shared_dimension(shapes[:1], shapes[1:])
+        if loss.paired:  # every row counts alike, whatever cells join the rows
+            shapes = [replace(shape, triangles=[], segments=[]) for shape in shapes]  # type: ignore[arg-type]
+        check_kinds(loss, *shapes)
+        a, b = as_measures(
+            *(
+                Measure.of(
+                    shape.with_points(in_space(shape.points)),
+                    oriented=loss.oriented,
+                    normalise=not raw_masses,
+                ).to(torch_device(device))
+                for shape in shapes
+            )
         )
-    )
     lengths = {"blur": loss.blur or DEFAULT_BLUR} if isinstance(loss, MMD | Sinkhorn) else {}
     lengths |= {"reach": loss.reach} if loss.reach else {}
     used = {name: resolve(length, a, b) for name, length in lengths.items()}
