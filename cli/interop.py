@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+from register.errors import FileError
 from register.outputs import write_folder
+from register.paths import extension_of
 
 from .options import Force
 from .transform_options import (
@@ -20,6 +22,9 @@ from .transform_options import (
     note_frame,
     showing_warnings,
 )
+
+HOLD_TEXT = ".vtk", ".vtp", ".vtu", ".csv", ".tsv"
+HOLD_NUMBERS = *HOLD_TEXT, ".ply", ".gii", ".gii.gz"
 
 Source = Annotated[Path, typer.Argument(metavar="SOURCE", help="A shape that the transform takes.")]
 Target = Annotated[Path, typer.Argument(metavar="TARGET", help="A shape where it arrives.")]
@@ -106,8 +111,14 @@ def transfer(
 
     given = read(source)
     labelled = interop.transfer(loaded(transform, inverse=inverse), given, target, fields)
+    added = list(labelled.fields)[len(given.fields) :]
+    for name in added:  # a writer leaves out what its format has no place for
+        is_text = labelled.fields[name].dtype.kind in "USO"
+        formats = HOLD_TEXT if is_text else HOLD_NUMBERS
+        if extension_of(output) not in formats:
+            raise FileError(f"{output}: cannot hold the field {name!r}; use {', '.join(formats)}")
     write(labelled, output)
-    typer.echo(f"Wrote {output}, with {', '.join(list(labelled.fields)[len(given.fields) :])}")
+    typer.echo(f"Wrote {output}, with {', '.join(added)}")
 
 
 def correspond(
@@ -152,7 +163,8 @@ def import_deformetrica(
     """Turn a Deformetrica registration or atlas into DIR/SUBJECT/transform.npz."""
     from register import interop
 
-    transforms = interop.import_deformetrica(model, data_set, parameters, results)
+    with showing_warnings():
+        transforms = interop.import_deformetrica(model, data_set, parameters, results)
     listing = "".join(f"{name}\n" for name in transforms)
     writers = {"subjects.txt": lambda path: path.write_text(listing, encoding="utf-8")}
     writers |= {f"{name}/transform.npz": each.save for name, each in transforms.items()}

@@ -14,6 +14,7 @@ import numpy as np
 import ot
 import pytest
 import synthetic as make
+import torch
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
@@ -129,6 +130,13 @@ def test_apply_moves_landmarks_to_any_time(transform, time):
     assert_allclose(np.loadtxt("m.csv", delimiter=",", skiprows=1), expected, atol=1e-6)
 
 
+def test_composed_transforms_act_in_turn(transform):
+    run("compose", transform, "--inverse", "-o", "back.npz")
+    run("compose", transform, transform, "back.npz", "-o", "whole.npz")
+    run("apply", "whole.npz", SOURCE, "-o", "there.vtk")
+    assert_allclose(read("there.vtk").points, read("saved/deformed.vtk").points, atol=1e-6)
+
+
 def distance(*arguments):
     found = json.loads(run("distance", *arguments, "--json").stdout)
     assert found["converged"] is True
@@ -197,7 +205,7 @@ def test_info_counts_what_a_file_holds(shape, kind, counts):
     [
         (["missing.vtk", TARGET], "missing.vtk", 1),
         ([SOURCE, "cut.vtk"], "cut.vtk", 1),
-        ([SOURCE, "point.csv"], "no extent", 1),
+        ([SOURCE, "point.csv"], "point.csv: the target cannot be fitted: it has no extent", 1),
         ([SOURCE, TARGET, "--weights", "mass"], "no point field 'mass'", 1),
         ([SOURCE, TARGET, "--allow-mirror"], "--any-pose", 1),
         ([SOURCE, TARGET, "--blur", "1e-9", "-o", "a/b"], "blur must be between", 1),
@@ -215,9 +223,20 @@ def test_info_counts_what_a_file_holds(shape, kind, counts):
         (["distance", SOURCE, TARGET, "--loss", "mmd", "--reach", "1"], "no reach", 1),
         (["distance", SOURCE, "point.csv", "--loss", "varifold"], "curves and points", 1),
         (["info", "saved"], "saved", 1),
+        ([make.paths("surface")[0], "flat.csv"], "flat.csv: 2-D and 3-D do not mix", 1),
+        (["distance", "flat.csv", make.paths("surface")[0]], "flat.csv, ", 1),
+        ([SOURCE, TARGET, "--stiffness", "nan"], "stiffness", 1),
+        ([SOURCE, TARGET, "--device", "cuda"], "no CUDA device", 1),
+        (["distance", SOURCE, TARGET, "--device", "cuda"], "no CUDA device", 1),
+        (["apply", "saved/transform.npz", SOURCE, "-o", "absent/x.vtk"], "no folder absent", 1),
+        (["compose", "saved/transform.npz", "-o", "x.vtk"], ".npz", 2),
     ],
 )
-def test_an_error_is_one_line_and_leaves_nothing(transform, arguments, message, status):
+def test_an_error_is_one_line_and_leaves_nothing(
+    transform, monkeypatch, arguments, message, status
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    saved("flat.csv", make.ring().points[:, :2])
     Path("cut.vtk").write_bytes(TARGET.read_bytes()[:2000])
     saved("point.csv", [[1, 2, 3]])
     assert_fails(arguments, message, status)

@@ -1,7 +1,9 @@
 """Transforms: time, inverses, Jacobians, the kinds of shape that they move, and their files."""
 
 import math
+import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,9 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import float64
 from torch.testing import assert_close
 
-from register.deformation import Geodesic, Transform
+from register import engine
+from register.deformation import Geodesic, Transform, archive
 from register.engine import order
-from register.errors import FileError, OptionError, ShapeError
+from register.errors import FileError, NotEnoughMemoryError, OptionError, ShapeError
 from register.shapes.shape import Shape
 
 EACH_DIMENSION = pytest.mark.parametrize("dimension", [2, 3])
@@ -161,6 +164,40 @@ def test_the_origin_and_the_unit_do_not_matter(scale, offset):
         assert_close((ours(x * scale + offset) - offset) / scale, theirs(x), rtol=0, atol=1e-8)
 
 
+@pytest.mark.parametrize("time", [0.0, 0.4, 1.0])
+def test_a_composition_is_its_links_in_turn(tmp_path, time):
+    a, b, c, x = warp(), warp(2).inverse(), warp(), points(20)
+    a.then(b.then(c)).save(tmp_path / "whole.npz")
+    whole = Transform.load(tmp_path / "whole.npz")
+    assert_close(whole(x, time), c(b(a(x, time), time), time))
+    assert_close(whole.inverse()(whole(x, time), time), x, rtol=0, atol=1e-9)
+    automatic = torch.autograd.functional.jacobian(lambda x: whole(x, time).sum(0), x)
+    assert_close(whole.jacobian(x, time), automatic.transpose(0, 1))
+
+
+@pytest.mark.parametrize("integrator", ["midpoint", "euler"])
+def test_a_composition_is_differentiable_in_points_momenta_and_alignment(integrator):
+    first, second = warp(), warp()
+
+    def move(x, momenta, shift):
+        geodesic = replace(first.geodesics[0], momenta=momenta, steps=3, integrator=integrator)
+        alignment = first.alignment + torch.nn.functional.pad(shift, (3, 0, 0, 1))
+        link = replace(first, alignment=alignment, geodesics=(geodesic,), durations=(1.0,))
+        return link.then(second).then(link.inverse())(x, 0.8)
+
+    given = [
+        t.clone().requires_grad_() for t in (points(4), first.geodesics[0].momenta, points(3, 1))
+    ]
+    assert torch.autograd.gradcheck(move, given, fast_mode=True)
+
+
+def test_running_out_of_memory_is_one_error(monkeypatch):
+    for library in np, torch:
+        monkeypatch.setattr(engine, "in_order", lambda *_, make=library.empty: make(2**55))
+        with pytest.raises(NotEnoughMemoryError, match=r"moving the points ran out of memory$"):
+            warp()(points(2))
+
+
 def test_chunks_and_empty_tensors(monkeypatch):
     transform, x = warp(), points(20)
     expected = transform(x), transform.jacobian(x)
@@ -225,6 +262,16 @@ def test_a_saved_transform_is_the_same_map_and_needs_no_pickle(tmp_path, dimensi
         ("durations", []),
         ("durations", [0.3]),
         ("inverted", [True, False]),
+        ("version", 0),
+        ("links", 2),
+        ("links", 10**12),
+        ("steps_0", 2.5),
+        ("frames", ["LPS", ""]),
+        ("frames", ["LPS", "LAS"]),
+        ("integrator_1", "leapfrog"),
+        ("momenta_0", np.full((10, 3), 1e300)),
+        ("momenta_0", np.zeros((10, 3), complex)),
+        ("alignment", np.ones((4, 4)) + np.eye(4)),
     ],
 )
 def test_impossible_entries_are_refused(saved, name, value):
@@ -265,6 +312,42 @@ def test_a_changed_byte_is_either_refused_or_harmless(saved):
         except FileError:
             refused += 1
     assert refused > len(positions) / 2
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_an_archive_that_expands_is_refused_unread(saved, monkeypatch, method):
+    monkeypatch.setattr(archive, "MOST_BYTES", 2**20)
+    with zipfile.ZipFile(saved, "a", method) as members:
+        members.writestr("padding.npy", bytes(2**21))
+    monkeypatch.setattr(zipfile.ZipFile, "open", lambda *_: pytest.fail("it was unpacked"))
+    with pytest.raises(FileError, match=r"more than 1 MiB|compressed in a way"):
+        Transform.load(saved)
+
+
+def test_an_entry_that_claims_billions_of_points_is_refused(saved):
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**11, 3)}
+    with zipfile.ZipFile(saved, "a") as members, members.open("centre", "w") as member:
+        np.lib.format.write_array_header_1_0(member, header)
+    with pytest.raises(FileError, match="damaged"):
+        Transform.load(saved)
+
+
+def test_what_could_not_be_loaded_is_not_saved(saved):
+    before, many = saved.read_bytes(), points(2000)
+    endless = replace(warp(), geodesics=(Geodesic(many, many, (1.0,), (1.0,), 10_000),) * 2)
+    with pytest.raises(FileError, match="steps in all"):
+        endless.save(saved)
+    assert saved.read_bytes() == before
+
+
+def test_a_file_of_version_1_is_still_the_same_map():
+    """It has two links, frames, both integrators and an inverse. Never write it again."""
+    transform = Transform.load(Path(__file__).parent / "stored" / "transform_v1.npz")
+    x = np.array([[0, 0, 0], [1, -0.5, 0.25]])
+    whole = [[-0.726741665, -1.127993911, 0.566663702], [-1.862139326, -1.066341419, 0.766004813]]
+    half = [[-0.660940026, -1.159019907, 0.430170317], [-1.810363076, -1.099780214, 0.630905831]]
+    assert_allclose([transform(x), transform(x, 0.5)], [whole, half], rtol=0, atol=1e-8)
+    assert (transform.source_frame, transform.target_frame) == ("RAS", "LPS")
 
 
 def test_saving_where_no_file_can_go_is_an_error(tmp_path):

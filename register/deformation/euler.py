@@ -41,20 +41,23 @@ class EulerFlow(Flow):
         """Solve x + v(x) = y by Newton's method, since nobody made these steps contractions."""
         scale = y.norm(dim=1) + self.kernel.widest
         tolerance = max(32 * torch.finfo(y.dtype).eps, 1e-13) * scale
+        identity = torch.eye(y.shape[1]).to(y)
         x, rows = y.clone(), torch.arange(len(y), device=y.device)
         moves, misses = torch.zeros_like(y), torch.full_like(scale, torch.inf)
         for _ in range(MOST_INVERSE_ITERATIONS):
             trial = x[rows] + moves[rows]
             velocity, derivative = self._sums.jacobian(trial, q, p)
             gap = y[rows] - trial - velocity
-            newton = torch.linalg.solve_ex(torch.eye(y.shape[1]).to(y) + derivative, gap)[0]
+            newton = torch.linalg.solve_ex(identity + derivative, gap)[0]
             closer = gap.norm(dim=1) < misses[rows]
             x[rows[closer]], misses[rows[closer]] = trial[closer], gap[closer].norm(dim=1)
             moves[rows] = torch.where(closer[:, None], newton, moves[rows] / 2)
             rows = rows[misses[rows] > tolerance[rows]]
             if not len(rows):
-                return x
-        raise ShapeError("the transform's Euler steps fold space here, so it has no inverse")
+                break
+        if len(rows) or ((identity + self._sums.jacobian(x, q, p)[1]).det() <= 0).any():
+            raise ShapeError("the transform's Euler steps fold space here, so it has no inverse")
+        return x
 
 
 def shoot_euler(kernel: Kernel, q: Tensor, p: Tensor, steps: int, time: float = 1.0) -> Flow:

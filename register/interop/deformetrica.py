@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import warnings
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,7 +12,7 @@ import torch
 
 from register.deformation import Geodesic, Transform
 from register.deformation.archive import MOST_STEPS
-from register.errors import FileError, OptionError, ShapeError
+from register.errors import FileError, OptionError, ResultWarning, ShapeError
 from register.io.guards import blaming, first_bytes, parsing
 
 TIME_POINTS = 11  # Deformetrica's default
@@ -37,7 +38,14 @@ def read_deformetrica(
     width = kernel_width / math.sqrt(2)  # its kernel is exp(−d² / w²)
     geodesics = [Geodesic(q, p, (width,), (1.0,), time_points - 1, "euler") for p in subjects]
     identity, origin = torch.eye(4, dtype=q.dtype), q.new_zeros(3)
-    return [Transform(identity, origin, 1.0, (geodesic,), (1.0,)) for geodesic in geodesics]
+    transforms = [Transform(identity, origin, 1.0, (geodesic,), (1.0,)) for geodesic in geodesics]
+    steps = width * torch.eye(q.shape[1], dtype=q.dtype)  # a Gaussian is steepest one width away
+    probes = torch.cat([q, *(q + step for step in torch.cat([steps, -steps]))])
+    for number, transform in enumerate(transforms, start=1):
+        if transform.jacobian(probes).det().min() <= 0:
+            message = f"{momenta}: the map of subject {number} folds, so do not trust its inverse"
+            warnings.warn(message, ResultWarning, stacklevel=2)
+    return transforms
 
 
 def import_deformetrica(

@@ -14,7 +14,7 @@ from register.interop.lattice import displacements
 from register.io.images import Image
 from register.shapes.shape import Frame
 
-TOLERANCE = 0.085  # of the smallest voxel side; the rest of a tenth is for errors at the nodes
+TOLERANCE = 0.09  # of the smallest voxel side; the rest of a tenth is for errors at the nodes
 MOST_DIVIDED_VOXELS = 2**26
 
 
@@ -63,7 +63,7 @@ def displacement_field(
 def _finer(factors: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Cut the worst axis further until it should do. Errors fall with the square of the step."""
     finer = factors.copy()
-    while (expected := errors * (factors / finer) ** 2).sum() > 0.9 * TOLERANCE:
+    while (expected := errors * (factors / finer) ** 2).sum() > 0.85 * TOLERANCE:
         finer[expected.argmax()] += 1
     return finer
 

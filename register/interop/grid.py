@@ -69,9 +69,7 @@ def framed(transform: Transform, frame: Frame | None, image: Image) -> Transform
         if frame:
             raise OptionError("--frame is only for a transform whose shapes stated no frame")
         return transform
-    is_nrrd = isinstance(image.header, dict)
-    is_ras = not is_nrrd or image.header.get("space", "").lower().startswith("r")
-    frame = frame or ("RAS" if is_ras else "LPS")
+    frame = frame or image.frame
     following = tuple(replace(link, frames=(frame, frame)) for link in transform.following)
     return replace(transform, frames=(frame, frame), following=following)
 
