@@ -44,7 +44,7 @@ def displacements(transform: Transform, grid: Grid, time: float, voxel: float) -
     correct(field, doubtful)
     while strides.max() > 1:
         known = tuple(slice(None, None, min(stride, 2)) for stride in strides)
-        for axis in np.flatnonzero(strides > 1):
+        for axis in np.flatnonzero(strides > 1).tolist():
             strides[axis] //= 2
             count = -(-last[axis] // strides[axis]) + 1
             field = _halved(field, axis, count)
