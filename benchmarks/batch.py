@@ -37,6 +37,10 @@ def results(folder):
     return {path.parent.name: path.read_bytes() for path in folder.glob("*/deformed.vtk")}
 
 
+def cpu_seconds():
+    return os.times().children_user + os.times().children_system
+
+
 def wait_for_results(folder, count, process):
     while len(list(folder.glob("*/batch.json"))) < count:
         assert process.poll() is None, "the batch ended too soon"
@@ -51,10 +55,11 @@ def main(root, count, extra):
         return subprocess.Popen([*REGISTER, "batch", *arguments, *extra])
 
     def timed(name, *options):
-        began = time.perf_counter()
+        began, spent = time.perf_counter(), cpu_seconds()
         assert start(name, *options).wait() == 0
         seconds = time.perf_counter() - began
-        print(f"{name}: {seconds:.1f} s, {count / seconds:.2f} pairs a second", flush=True)
+        cost = f"{seconds:.1f} s, {cpu_seconds() - spent:.1f} s of CPU"
+        print(f"{name}: {cost}, {count / seconds:.2f} pairs a second", flush=True)
         return seconds
 
     start("warm", "--threads", "1", targets="targets/000.vtk").wait()  # compiles the kernels

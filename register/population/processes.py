@@ -23,17 +23,18 @@ ONE_THREAD = {
     f"{library}_THREADS": "1"
     for library in ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "VECLIB_MAXIMUM", "VTK_SMP_MAX")
 }
-# Ctrl-C is the parent's business. Whatever libraries print must stay out of the replies. Importing
-# torch makes a million lasting objects, which the collector would rescan.
+# Ctrl-C is the parent's business. The pipes move off the standard streams, which libraries use.
+# Importing torch makes a million lasting objects, which the collector would rescan.
 _START = """
 import gc, os, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-replies = os.fdopen(os.dup(1), "wb")
+requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)
 gc.set_threshold(200_000)
 from register.population.processes import serve
 gc.freeze()
-serve(sys.stdin.buffer, replies, sys.argv[1])
+serve(requests, replies, sys.argv[1])
 """
 
 
@@ -127,6 +128,8 @@ def serve(requests: BinaryIO, replies: BinaryIO, pool_name: str) -> None:
             while True:
                 tasks.put(pickle.load(requests))
         finally:
+            with suppress(OSError):
+                lock_path(pool_name).unlink()
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
