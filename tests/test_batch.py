@@ -87,9 +87,12 @@ def test_only_what_is_missing_or_changed_is_fitted_again():
     assert fitted_now() == ["a"]
     register.write(stretched(1.05), "source.vtk")
     assert fitted_now() == ["a", "b"]
-    for change in ({"force": True}, {"blur": "2%"}, {"stiffness": 2}, {"pictures": True}):
-        assert fitted_now(["a.vtk"], **change) == ["a"]
+    assert fitted_now(["a.vtk"], force=True) == fitted_now(["a.vtk"], pictures=True) == ["a"]
+    assert 'href="a/report.html"' in Path("out/index.html").read_text(encoding="utf-8")
     assert fitted_now(["a.vtk"]) == []
+    assert fitted_now(["a.vtk"], blur="2%") == ["a"]
+    assert not Path("out/a/report.html").exists()  # which showed the earlier fit
+    assert fitted_now(["a.vtk"], blur="2%", stiffness=2) == ["a"]
 
 
 def test_an_interrupted_batch_says_what_is_pending_and_resumes():

@@ -121,7 +121,7 @@ class _Run:
     def found(self, job: Job) -> Outcome:
         """Return a pair's outcome before any fit: done earlier, bound to fail, or pending."""
         folder = self.folder / job.name
-        paths = output_paths(folder, 1)
+        paths = output_paths(folder, 1, pictures=self.pictures)
         try:
             recover(folder)
             stamp = resuming.stamp(self.settings, _fingerprints(job.inputs))

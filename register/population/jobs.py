@@ -33,7 +33,7 @@ class Job:
 
 
 def label(item: Input) -> str:
-    return str(item) if isinstance(item, Path) else "in memory"
+    return str(item) if isinstance(item, Path) else type(item).__name__
 
 
 def onto_each(source: Any, targets: Iterable[Any] | Mapping[str, Any]) -> list[Job]:
