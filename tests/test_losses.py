@@ -62,6 +62,17 @@ def test_kernel_norms_and_their_gradients_match_the_dense_formula(name, dtype, t
         assert (ours - theirs).norm() < tolerance * theirs.norm()
 
 
+@pytest.mark.parametrize("name", ["laplacian", "sobolev", "cauchys"])
+def test_the_tiled_back_end_agrees(name):
+    source, target = measure(10), measure(12)
+    x, expected = source.points.requires_grad_(), dense(name, source, target)
+    with engine.use_backend("tiled"):
+        found = KERNELS[name][0](source, target)
+        assert_close(
+            (found, *torch.autograd.grad(found, x)), (expected, *torch.autograd.grad(expected, x))
+        )
+
+
 def test_two_diracs():
     x, y = torch.tensor([[0.0, 0.0]]), torch.tensor([[3.0, 4.0]])
     assert MMD(5.0)(x, y).item() == pytest.approx(1 - math.exp(-0.5))
