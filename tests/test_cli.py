@@ -225,6 +225,7 @@ def test_info_counts_what_a_file_holds(shape, kind, counts):
         (["info", "saved"], "saved", 1),
         ([make.paths("surface")[0], "flat.csv"], "flat.csv: 2-D and 3-D do not mix", 1),
         (["distance", "flat.csv", make.paths("surface")[0]], "flat.csv, ", 1),
+        (["distance", SOURCE, "far.csv", "--loss", "mmd"], "far.csv: a coordinate is beyond", 1),
         ([SOURCE, TARGET, "--stiffness", "nan"], "stiffness", 1),
         ([SOURCE, TARGET, "--device", "cuda"], "no CUDA device", 1),
         (["distance", SOURCE, TARGET, "--device", "cuda"], "no CUDA device", 1),
@@ -236,6 +237,7 @@ def test_an_error_is_one_line_and_leaves_nothing(
     transform, monkeypatch, arguments, message, status
 ):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    saved("far.csv", 1e200 * np.eye(3))
     saved("flat.csv", make.ring().points[:, :2])
     Path("cut.vtk").write_bytes(TARGET.read_bytes()[:2000])
     saved("point.csv", [[1, 2, 3]])

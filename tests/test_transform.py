@@ -1,6 +1,7 @@
 """Transforms: time, inverses, Jacobians, the kinds of shape that they move, and their files."""
 
 import math
+import os
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from torch import float64
 from torch.testing import assert_close
 
 from register import engine
-from register.deformation import Geodesic, Transform, archive
+from register.deformation import Geodesic, Transform, archive, leg
 from register.engine import order
 from register.errors import FileError, NotEnoughMemoryError, OptionError, ShapeError
 from register.shapes.shape import Shape
@@ -124,6 +125,19 @@ def test_arrays_and_tensors_come_back_as_they_were_given():
         assert_allclose(transform(given), expected.numpy().astype(dtype), rtol=1e-6, strict=True)
 
 
+def test_any_layout_of_an_array_is_moved_and_left_unchanged():
+    transform, x = warp(), points(9).numpy()
+    frozen = x.copy()
+    frozen.flags.writeable = False
+    for given in x[::-1], np.asfortranarray(x), x.astype(">f8"), frozen:
+        before = given.copy()
+        assert_allclose(transform(given), transform(before.tolist()))
+        assert_array_equal(given, before)
+    assert_allclose(transform.jacobian(x), transform.jacobian(torch.from_numpy(x)))
+    with pytest.raises(ShapeError, match="vertex 1 is not finite"):
+        transform(np.array([[0, 0, 0], [0, math.nan, 0]]))
+
+
 def test_meshes_come_back_as_moved_copies():
     transform, sphere, ball = warp(), pv.Sphere(), trimesh.creation.icosphere(1)
     sphere["height"], before = sphere.points[:, 2].copy(), sphere.points.copy()
@@ -203,6 +217,7 @@ def test_chunks_and_empty_tensors(monkeypatch):
     expected = transform(x), transform.jacobian(x)
     monkeypatch.setattr(order, "CHUNK", 4)
     monkeypatch.setattr(order, "BATCH", 9)
+    monkeypatch.setattr(leg, "BATCH", 13)
     assert_close((transform(x), transform.jacobian(x)), expected)
     for either in transform, transform.inverse():
         assert (either(x[:0]).shape, either.jacobian(x[:0]).shape) == ((0, 3), (0, 3, 3))
@@ -213,7 +228,7 @@ def test_wrong_points_and_times_are_refused():
     for shape in (5, 2), (5, 4), (3,), (2, 5, 3):
         with pytest.raises(ShapeError, match="3-D transform cannot move"):
             transform(torch.zeros(shape))
-    for time in math.nan, math.inf, -11:
+    for time in math.nan, math.inf, -11, "0.5", None:
         with pytest.raises(OptionError, match="time must be between"):
             transform(points(2), time)
 
@@ -294,7 +309,7 @@ def test_truncated_missing_and_foreign_files_are_refused(saved, data):
         saved.write_bytes(whole[:length])
         with pytest.raises(FileError, match="damaged"):
             Transform.load(saved)
-    for path in saved.with_name("absent.npz"), saved.parent, data / "source.vtk":
+    for path in saved.with_name("absent.npz"), saved.parent, Path(os.devnull), data / "source.vtk":
         with pytest.raises(FileError, match=path.name):
             Transform.load(path)
 

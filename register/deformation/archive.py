@@ -15,7 +15,7 @@ from register.errors import FileError
 from register.shapes.shape import Frame
 
 VERSION = 1
-MOST_BYTES = 2**27
+MOST_BYTES = 2**30
 MOST_STEPS = 10_000
 MOST_STATES = 10_000_000  # control points times steps, summed: shooting holds them all in memory
 MOST_WIDTHS = 32
@@ -46,8 +46,10 @@ def write(path: str | os.PathLike[str], links: Sequence[Fields]) -> None:
 
 def read(path: str | os.PathLike[str]) -> list[Fields]:
     try:
+        if Path(path).exists() and not Path(path).is_file():  # zipfile reads a device for ever
+            raise ValueError("this is a folder or a device")
         with Path(path).open("rb") as file:
-            _check_members(zipfile.ZipFile(file))
+            check_members(zipfile.ZipFile(file))
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
                 version = _Entries(stored).count("version", 2**31)
                 links = _links(stored) if version <= VERSION else None
@@ -61,7 +63,8 @@ def read(path: str | os.PathLike[str]) -> list[Fields]:
     return links
 
 
-def _check_members(members: zipfile.ZipFile) -> None:
+def check_members(members: zipfile.ZipFile) -> None:
+    """Raise ValueError for an archive that is damaged, or that may expand past `MOST_BYTES`."""
     # Only for these two methods does zipfile stop at the size that a member declares.
     methods = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
     if any(member.compress_type not in methods for member in members.infolist()):
@@ -107,6 +110,7 @@ class _Entries:
     def _array(self, name: str, shape: tuple[int, ...], kinds: str) -> np.ndarray:
         array = self.stored[self.prefix + name]
         self.require(name, array.dtype.kind in kinds and array.size and array.ndim == len(shape))
+        self.require(name, array.size <= 3 * MOST_STATES)
         self.require(name, all(n in (-1, m) for n, m in zip(shape, array.shape, strict=True)))
         return array
 

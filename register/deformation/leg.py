@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from register import engine
 from register.deformation.shooting import Flow, jacobian_through
+from register.engine.order import BATCH
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,34 @@ class Leg:
 
     def _left(self, x: Tensor, rest: Tensor) -> Tensor:
         return affine(self.leave, torch.cat([x, rest], dim=1))
+
+
+def move_through(legs: list[Leg], points: Tensor) -> Tensor:
+    """Move (N, D) points, with no more memory beside the result than one batch needs."""
+
+    def move(x: Tensor) -> Tensor:
+        for leg in legs:
+            x = leg.move(x)
+        return x[:, : points.shape[1]]
+
+    moved = points.new_empty(points.shape)
+    for start in range(0, len(points), BATCH):
+        moved[start : start + BATCH] = engine.in_order(move, points[start : start + BATCH])
+    return moved
+
+
+def derivative_through(legs: list[Leg], points: Tensor) -> Tensor:
+    """Return the derivative of `move_through`, (N, D, D), in the precision of the flows."""
+    axes = points.shape[1]
+
+    def derivative(x: Tensor) -> Tensor:
+        x, product = x.double(), torch.eye(3, axes, dtype=torch.float64, device=x.device)
+        for leg in legs:
+            x, factor = leg.move_with_jacobian(x)
+            product = factor @ product
+        return product[:, :axes].to(legs[0].flows[0].states)
+
+    return engine.in_order(derivative, points)
 
 
 def affine(matrix: Tensor, points: Tensor) -> Tensor:

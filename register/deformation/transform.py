@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from register import engine
 from register.deformation import archive
 from register.deformation.geodesic import Geodesic
-from register.deformation.leg import Leg, affine
+from register.deformation.leg import Leg, affine, derivative_through, move_through
 from register.errors import OptionError, ShapeError, needing_memory
 from register.shapes.adapters import as_shape, like
 from register.shapes.measure import unit
@@ -50,31 +49,22 @@ class Transform:
         Time 0 is the alignment alone and time 1 the whole map. Tensors keep their gradients.
         What states no frame is taken to be in `source_frame`; all arrives in `target_frame`.
         """
-        if not isinstance(shape, Tensor):
+        if isinstance(shape, Tensor):
+            points = shape if shape.is_floating_point() else shape.to(torch.get_default_dtype())
+            return move_through(self._legs(points, points.dtype, time), points)
+        is_plain = type(shape) is np.ndarray and shape.dtype in ("f4", "f8") and shape.size > 0
+        if not (is_plain and np.isfinite([shape.min(), shape.max()]).all()):
             return like(shape, self._move_shape(as_shape(shape), time))
-        points = shape if shape.is_floating_point() else shape.to(torch.get_default_dtype())
-        legs = self._legs(points, time)
-
-        def move(x: Tensor) -> Tensor:
-            for leg in legs:
-                x = leg.move(x)
-            return x[:, : points.shape[1]].to(points.dtype)
-
-        return engine.in_order(move, points)
+        points = torch.from_numpy(np.require(shape, requirements="CW"))  # spares a Shape's copies
+        with torch.no_grad():
+            return move_through(self._legs(points, torch.float64, time), points).numpy()
 
     @torch.no_grad()
-    def jacobian(self, points: Tensor, time: float = 1.0) -> Tensor:
-        """Return the derivative of the whole map at (N, D) points, (N, D, D)."""
-        legs, axes = self._legs(points, time), points.shape[1]
-
-        def derivative(x: Tensor) -> Tensor:
-            x, product = x.double(), torch.eye(3, axes, dtype=torch.float64, device=x.device)
-            for leg in legs:
-                x, factor = leg.move_with_jacobian(x)
-                product = factor @ product
-            return product[:, :axes].to(legs[0].flows[0].states)
-
-        return engine.in_order(derivative, points)
+    def jacobian(self, points: Any, time: float = 1.0) -> Any:
+        """Return the derivative of the whole map at an (N, D) array or tensor, (N, D, D)."""
+        if not isinstance(points, Tensor):
+            return self.jacobian(torch.from_numpy(as_shape(points).points), time).numpy()
+        return derivative_through(self._legs(points, points.dtype, time), points)
 
     def inverse(self) -> "Transform":
         """Return the map that undoes this one, at every time."""
@@ -123,14 +113,14 @@ class Transform:
     def load(cls, path: str | os.PathLike[str]) -> "Transform":
         return _joined([cls(**fields) for fields in archive.read(path)])
 
-    def _legs(self, points: Tensor, time: float) -> list[Leg]:
+    def _legs(self, points: Tensor, dtype: torch.dtype, time: float) -> list[Leg]:
         if points.ndim != 2 or points.shape[1] not in (self.dimension, 3):
             raise ShapeError(
                 f"a {self.dimension}-D transform cannot move points of shape {tuple(points.shape)}"
             )
-        if not 0 <= time <= 1:
-            raise OptionError(f"time must be between 0 and 1, not {time}")
-        working = points.new_empty(0, dtype=torch.promote_types(points.dtype, torch.float32))
+        if not (hasattr(time, "__float__") and 0 <= time <= 1):
+            raise OptionError(f"time must be between 0 and 1, not {time!r}")
+        working = points.new_empty(0, dtype=torch.promote_types(dtype, torch.float32))
         legs, frame = [], self.source_frame
         for link in self.links:
             leg, turn = link._leg(working, time), conversion(frame, link.source_frame)

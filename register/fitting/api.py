@@ -81,7 +81,10 @@ def fit(
     transform = _from_source_frame(fitted.transform, frames)
     report["alignment"]["matrix"] = transform.alignment.tolist()
     report["frames"] = {"source": transform.source_frame, "target": transform.target_frame}
-    report = {"source": _label(source), "target": _label(target), **report}
+    names = {"source": _label(source), "target": _label(target)}
+    if landmarks and all(isinstance(item, str | os.PathLike) for item in landmarks):
+        names["landmarks"] = list(map(_label, landmarks))
+    report = names | report
     deformed = dict(zip(given_sources, map(like, given_sources.values(), shapes), strict=True))
     moved = deformed if isinstance(source, dict) else deformed[""]
     return Result(moved, transform, report, shapes, fitted)

@@ -13,6 +13,7 @@ from register.shapes.adapters import in_space
 from register.shapes.shape import Frame, Shape
 
 FLAT = 1e-6  # the thickness in z, relative to the extent, of shapes that lie in a plane
+FARTHEST = 1e50  # of a coordinate, so that squared areas stay finite
 
 
 def shared_dimension(
@@ -25,6 +26,8 @@ def shared_dimension(
         extent = np.ptp(np.concatenate([in_space(points) for points in used]), axis=0)
         return bool(extent[2] <= FLAT * extent.max())
 
+    if any(abs(shape.points).max() > FARTHEST for shape in (*sources, *targets, *landmarks)):
+        raise ShapeError(f"a coordinate is beyond the limit of {FARTHEST:g}")
     if is_flat(sources) and is_flat(targets):
         return 2
     for name, shapes in ("source", sources), ("target", targets), ("landmarks", landmarks):
