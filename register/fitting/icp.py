@@ -10,7 +10,9 @@ from torch import Tensor
 from register import engine
 from register.fitting.scene import Scene
 from register.shapes.measure import Measure
+from register.shapes.orientation import BOWL, SHEET
 from register.shapes.sampling import Pooling
+from register.shapes.support import Support
 
 Freedom = Literal["rigid", "similarity", "affine"]
 
@@ -74,8 +76,17 @@ class Clouds:
 
     @classmethod
     def of(cls, source: Scene, target: Scene, partial: bool) -> "Clouds":
-        normals = all(support.outward for support in source.objects + target.objects)
+        normals = all(map(_has_an_outside, source.objects + target.objects))
         return cls(_sampled(source, normals), _sampled(target, normals), partial)
+
+
+def _has_an_outside(support: Support) -> bool:
+    """A flat sheet or a saddle has none, so its normals may oppose those of its twin."""
+    if not support.outward or (normals := support.directions) is None:
+        return False
+    whole = Measure(support.points, support.masses)
+    depth = support.masses @ ((support.points - whole.centroid.float()) * normals).sum(1)
+    return bool((support.masses @ normals).norm() < SHEET or depth.abs() > BOWL * whole.size / 2)
 
 
 def _sampled(scene: Scene, normals: bool) -> Measure:

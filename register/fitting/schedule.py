@@ -153,16 +153,19 @@ def draft(stages: Schedule) -> Schedule:
 
 
 def fine(stages: Schedule) -> Schedule:
-    """Take more steps, and add a finer stage."""
+    """Take more steps, and add finer stages: two where there are cells to meet, one for points."""
     last = stages[-1]
-    finer = replace(
-        last,
-        blur=0.6 * last.blur,
-        widths=(0.6 * last.widths[0],),
-        most_controls=3000,
-        most_samples=12_000,
-    )
-    return [replace(s, matchings=s.matchings + 2, iterations=6) for s in [*stages, finer]]
+    finer = [
+        replace(
+            last,
+            blur=scale * last.blur,
+            widths=(scale * last.widths[0],),
+            most_controls=4000,
+            most_samples=12_000,
+        )
+        for scale in (0.6, 0.4)[: 1 + last.exact]
+    ]
+    return [replace(s, matchings=s.matchings + 2, iterations=6) for s in [*stages, *finer]]
 
 
 Rewrite = Callable[[Schedule], Schedule]
