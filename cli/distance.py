@@ -25,7 +25,7 @@ def distance(
     second: Annotated[Path, typer.Argument(metavar="B", help="Another, in the same frame.")],
     loss: LossName = "sinkhorn",
     blur: Annotated[
-        str | None, length_option("Sinkhorn's blur, or the Gaussian's width; 5% by default.")
+        str | None, length_option("The transport's blur, or the kernel's width.")
     ] = None,
     reach: Annotated[
         str | None, length_option("Let Sinkhorn create and destroy mass beyond this length.")

@@ -51,7 +51,7 @@ Penalty = Annotated[
 KernelName = Annotated[
     Literal["gaussian", "laplacian", "matern", "cauchy"] | None,
     typer.Option(
-        help="Of the mmd, currents and varifold losses; gaussian by default.",
+        help="Of mmd, currents and varifold (gaussian by default), or of sobolev (matern).",
         case_sensitive=False,
         rich_help_panel=DATA_TERM,
     ),

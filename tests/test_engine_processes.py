@@ -49,10 +49,36 @@ def test_results_do_not_depend_on_the_number_of_threads():
     x, y, b = torch.randn(3, 1777, 3)
     results = []
     for count in 1, 2, 7:
-        torch.set_num_threads(count)
-        total = engine.kernel_sum(engine.gaussian(0.5), x, y, b)
-        results.append(torch.column_stack([total, engine.softmin(0.1, 2, x, y, b[:, 0])]))
+        with engine.engine_threads(count):
+            total = engine.kernel_sum(engine.gaussian(0.5), x, y, b)
+            results.append(torch.column_stack([total, engine.softmin(0.1, 2, x, y, b[:, 0])]))
     assert all(result.equal(results[0]) for result in results)
+
+
+@ON_LINUX
+def test_threads_follow_torch_the_caller_and_the_affinity():
+    script = """
+        import os, threading
+        from register.engine.threads import over_rows
+
+        def used():
+            seen = set()
+            over_rows(lambda *_: seen.add(threading.get_ident()), 10**4, 10**4)
+            return len(seen)
+
+        cores = min(2, engine.usable_cores())
+        with engine.engine_threads():
+            assert (used(), torch.get_num_threads()) == (cores, 1)
+            with engine.engine_threads(1), engine.engine_threads():
+                assert used() == 1
+        assert (used(), torch.get_num_threads()) == (cores, 2)
+        torch.set_num_threads(1)
+        assert used() == 1
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        with engine.engine_threads(8):
+            assert used() == 1
+    """
+    run(script)
 
 
 def test_threads_may_race_to_compile_and_a_second_process_compiles_nothing(tmp_path):

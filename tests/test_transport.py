@@ -14,8 +14,7 @@ from torch.testing import assert_close
 
 from register.engine import grounds
 from register.errors import OptionError, ShapeError
-from register.losses import MMD, Sinkhorn, multiscale
-from register.losses.sinkhorn import W1, Flat
+from register.losses import MMD, W1, Flat, Sinkhorn, multiscale
 
 pytestmark = pytest.mark.filterwarnings("error::register.errors.ConvergenceWarning")
 SETTINGS = {"balanced": {}, "kl": {"reach": 1.2}, "tv": {"reach": 0.8, "penalty": "tv"}}

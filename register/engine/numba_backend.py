@@ -51,13 +51,17 @@ def _enclose(places: Any, levels: Any, boxes: Any) -> None:
     for first in range(0, width, GROUP):
         block = first // BLOCK * (1 + GROUPS)
         group = block + 1 + first % BLOCK // GROUP
+        has_nan = False  # which must reach every row
+        for j in range(first, min(first + GROUP, width)):
+            for k in range(size + 1):
+                has_nan |= np.isnan(places[j, k] if k < size else levels[j, 0])
         for k in range(size + 1):
             values = places[first : first + GROUP, k] if k < size else levels[first:, 0][:GROUP]
             low = high = values[0]
             for value in values:
                 low, high = min(low, value), max(high, value)
-                if value != value:  # a NaN must reach every row
-                    low, high = -np.inf, np.inf
+            if has_nan:
+                low, high = -np.inf, np.inf
             opens = first % BLOCK == 0
             if k < size:
                 boxes[group, k] = low

@@ -6,16 +6,18 @@ from register.losses.estimation import fit_model
 from register.losses.landmarks import Landmarks
 from register.losses.mmd import MMD, Currents, Energy, Sobolev, Varifold
 from register.losses.phi import chi_squared, generalised_kl, hellinger, kl, total_variation
-from register.losses.sinkhorn import Sinkhorn
+from register.losses.sinkhorn import W1, Flat, Sinkhorn
 from register.losses.term import Loss, Term
 from register.shapes.lengths import Length
 from register.shapes.measure import Measure
 
 __all__ = [
     "MMD",
+    "W1",
     "Currents",
     "Divergence",
     "Energy",
+    "Flat",
     "Landmarks",
     "Loss",
     "Measure",
@@ -34,7 +36,7 @@ __all__ = [
 
 _BY_NAME: dict[str, type[Term]] = {
     kind.__name__.lower(): kind
-    for kind in (Sinkhorn, MMD, Sobolev, Energy, Currents, Varifold, Landmarks)
+    for kind in (Sinkhorn, W1, Flat, MMD, Sobolev, Energy, Currents, Varifold, Landmarks)
 }
 
 
