@@ -16,6 +16,7 @@ from register.fitting.pair import Pair
 from register.fitting.part import Part
 from register.fitting.scene import Scene
 from register.fitting.schedule import FIRST_BLUR, Schedule, Stage, blurs_within
+from register.fitting.subspace import Subspace
 from register.fitting.time_steps import stable
 from register.lbfgs import LBFGS, Evaluation
 from register.losses import Term
@@ -38,16 +39,26 @@ class StageRecord:
 
 
 def fit_stages(
-    pair: Pair, loss: Term, schedule: Schedule, device: torch.device, tick: Callable[[int], None]
+    pair: Pair,
+    loss: Term,
+    schedule: Schedule,
+    device: torch.device,
+    tick: Callable[[int], None] = lambda _: None,
+    start: Geodesic | None = None,
+    subspace: Subspace | None = None,
 ) -> list[StageRecord]:
-    """Run the schedule, calling `tick` with the stage's index after each matching."""
+    """Run the schedule, calling `tick` with the stage's index after each matching.
+
+    A schedule of one geodesic may be given that geodesic's `start`, and a `subspace` to stay in.
+    """
     scene = pair.source
     records: list[StageRecord] = []
     for index, stage in enumerate(schedule):
         if records and not stage.continues:
             scene = scene.after(records[-1].geodesic)
-        resumed = records[-1].geodesic if stage.continues else None
-        fit = _StageFit(pair, scene, loss, stage, resumed, device)
+        if records:
+            start = records[-1].geodesic if stage.continues else None
+        fit = _StageFit(pair, scene, loss, stage, start, subspace, device)
         moves = []
         for blur in blurs_within(stage, schedule[index - 1].blur if index else FIRST_BLUR):
             level = Level(
@@ -84,24 +95,25 @@ class _StageFit:
     def __init__(
         self,
         pair: Pair,
-        start: Scene,
+        scene: Scene,
         loss: Term,
         stage: Stage,
-        resumed: Geodesic | None,
+        start: Geodesic | None,
+        subspace: Subspace | None,
         device: torch.device,
     ) -> None:
-        self.stage, self.start = stage, start
-        objects = zip(pair.source.objects, start.objects, pair.target.objects, strict=True)
+        self.stage, self.scene, self.subspace = stage, scene, subspace
+        objects = zip(pair.source.objects, scene.objects, pair.target.objects, strict=True)
         self.parts = [Part(*o, pair.target.landmarks, loss, stage, device) for o in objects]
         groups = [part.tracers.points for part in self.parts]
-        groups += [] if start.landmarks is None else [start.landmarks]
+        groups += [] if scene.landmarks is None else [scene.landmarks]
         self.counts = [len(group) for group in groups]
         self.origins = torch.cat(groups).to(device)
 
-        self.geodesic = resumed or self._at_rest()
+        self.geodesic = start or at_rest(stage, scene, self.origins)
         self.kernel = self.geodesic.kernel._replace(negligible=NEGLIGIBLE)
         self.shot = self._shoot(self.geodesic.momenta.flatten())
-        self.precondition = _preconditioner(self.geodesic)
+        self.precondition = subspace.precondition if subspace else _preconditioner(self.geodesic)
         self.optimiser = LBFGS(MEMORY)
 
     def match_and_descend(self, level: Level) -> float:
@@ -126,13 +138,16 @@ class _StageFit:
 
     @torch.enable_grad()
     def _shoot(self, flat: Tensor) -> _Shot:
-        q = self.geodesic.control_points
-        p = flat.detach().view_as(q).requires_grad_()
+        q, subspace = self.geodesic.control_points, self.subspace
+        p = (subspace.confine(flat) if subspace else flat).detach().view_as(q).requires_grad_()
         flow = shoot(self.kernel, q, p, self.geodesic.steps)
-        return _Shot(p, flow, flow.push(self.origins), hamiltonian(self.kernel, q, p))
+        moved = flow.push(self.origins)
+        return _Shot(
+            p, flow, moved, subspace.energy(p) if subspace else hamiltonian(self.kernel, q, p)
+        )
 
     def _objective(self, level: Level) -> Callable[[_Shot], Evaluation]:
-        scene = cache(lambda: self.start.after(self.geodesic))
+        scene = cache(lambda: self.scene.after(self.geodesic))
 
         def support(index: int) -> Support:
             return scene().objects[index]
@@ -147,7 +162,7 @@ class _StageFit:
         def evaluate(shot: _Shot) -> Evaluation:
             tracers, landmarks = self._split(shot.moved)
             value = self.stage.energy * level.blur**2 * shot.energy
-            for share, cost, points in zip(self.start.shares, costs, tracers, strict=True):
+            for share, cost, points in zip(self.scene.shares, costs, tracers, strict=True):
                 value = value + share * cost(points, landmarks)
             (gradient,) = torch.autograd.grad(value, shot.momenta, retain_graph=True)
             return Evaluation(
@@ -159,16 +174,15 @@ class _StageFit:
     def _split(self, moved: Tensor) -> tuple[list[Tensor], Tensor | None]:
         """Return each object's tracers, and the landmarks."""
         groups = list(moved.split(self.counts)) if len(self.counts) > 1 else [moved]
-        return (groups, None) if self.start.landmarks is None else (groups[:-1], groups[-1])
+        return (groups, None) if self.scene.landmarks is None else (groups[:-1], groups[-1])
 
-    def _at_rest(self) -> Geodesic:
-        stage, places = self.stage, self.origins
-        if stage.on_vertices:
-            places = torch.cat([places, self.start.measure.points.to(places)])
-        q = places[
-            farthest_points(places, stage.spacing * stage.widths[-1], stage.most_controls)[0]
-        ]
-        return Geodesic(q, torch.zeros_like(q), stage.widths, stage.weights, stage.fewest_steps)
+
+def at_rest(stage: Stage, scene: Scene, places: Tensor) -> Geodesic:
+    """Spread the stage's control points over the places, and perhaps the scene's vertices."""
+    if stage.on_vertices:
+        places = torch.cat([places, scene.measure.points.to(places)])
+    q = places[farthest_points(places, stage.spacing * stage.widths[-1], stage.most_controls)[0]]
+    return Geodesic(q, torch.zeros_like(q), stage.widths, stage.weights, stage.fewest_steps)
 
 
 def _preconditioner(geodesic: Geodesic) -> Callable[[Tensor], Tensor]:

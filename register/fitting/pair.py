@@ -53,13 +53,8 @@ def candidate_pairs(
     options: Options,
 ) -> list[Pair]:
     """Return the pair under each alignment that is worth trying."""
-    dimension = shared_dimension(sources, targets, landmarks or ())
-    marks = landmarks or (None, None)
-    (source, own), (target, frame) = engine.side_by_side(
-        partial(_scene, "source", sources, marks[0], dimension, options),
-        partial(_scene, "target", targets, marks[1], dimension, options),
-    )
-    as_given = torch.linalg.solve(frame.to_user, own.to_user)
+    (source, own), (target, frame) = _scenes(sources, targets, landmarks, options)
+    dimension, as_given = frame.dimension, torch.linalg.solve(frame.to_user, own.to_user)
     if dimension == 2 and options.align == "none" and as_given[2, 3].abs() > FLAT:
         raise OptionError("the shapes lie flat in different planes, which --align none keeps apart")
 
@@ -67,16 +62,53 @@ def candidate_pairs(
         matrix = as_given.clone()
         matrix[:3, 3] = 0  # flat shapes come into one plane
         matrix[:dimension, :dimension], matrix[:dimension, 3] = pose.matrix, pose.shift
-        moved = source.moved(lambda points: pose(points).float())
-        objects = (
-            _facing(ours.inside_out() if ours.outward and pose.mirrors else ours, theirs)
-            for ours, theirs in zip(moved.objects, target.objects, strict=True)
-        )
-        ours, theirs = zip(*map(_standardised, objects, target.objects), strict=True)
-        alignment = frame.to_user @ matrix @ own.to_user.inverse()
-        return Pair(replace(moved, objects=ours), replace(target, objects=theirs), frame, alignment)
+        return _paired(source, pose, target, frame, frame.to_user @ matrix @ own.to_user.inverse())
 
     return [aligned(pose) for pose in align(source, target, Pose.of(as_given, dimension), options)]
+
+
+def placed_pair(
+    sources: Sequence[Shape],
+    targets: Sequence[Shape],
+    landmarks: tuple[Shape, Shape] | None,
+    options: Options,
+    alignment: Tensor,
+    frame: Frame,
+) -> Pair:
+    """Return the pair under a known alignment, and in a frame that need not be the target's own."""
+    (source, ours), (target, theirs) = _scenes(sources, targets, landmarks, options)
+    if theirs.dimension != frame.dimension:
+        raise ShapeError("2-D and 3-D do not mix: one shape is flat, and the other is not")
+    source_pose, target_pose = (
+        Pose.of(torch.linalg.solve(frame.to_user, matrix), frame.dimension)
+        for matrix in (alignment @ ours.to_user, theirs.to_user)
+    )
+    target = target.moved(lambda points: target_pose(points).float())
+    return _paired(source, source_pose, target, frame, alignment)
+
+
+def _paired(source: Scene, pose: Pose, target: Scene, frame: Frame, alignment: Tensor) -> Pair:
+    moved = source.moved(lambda points: pose(points).float())
+    objects = (
+        _facing(ours.inside_out() if ours.outward and pose.mirrors else ours, theirs)
+        for ours, theirs in zip(moved.objects, target.objects, strict=True)
+    )
+    ours, theirs = zip(*map(_standardised, objects, target.objects), strict=True)
+    return Pair(replace(moved, objects=ours), replace(target, objects=theirs), frame, alignment)
+
+
+def _scenes(
+    sources: Sequence[Shape],
+    targets: Sequence[Shape],
+    landmarks: tuple[Shape, Shape] | None,
+    options: Options,
+) -> list[tuple[Scene, Frame]]:
+    dimension = shared_dimension(sources, targets, landmarks or ())
+    marks = landmarks or (None, None)
+    return engine.side_by_side(
+        partial(_scene, "source", sources, marks[0], dimension, options),
+        partial(_scene, "target", targets, marks[1], dimension, options),
+    )
 
 
 def _scene(

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 from register.deformation import Geodesic, Transform
 from register.fitting.checks import FLAT
-from register.fitting.loop import fit_stages
+from register.fitting.loop import StageRecord, fit_stages
 from register.fitting.options import Options, torch_device
-from register.fitting.pair import candidate_pairs
+from register.fitting.pair import Pair, candidate_pairs
 from register.fitting.plan import plan
 from register.fitting.report import Fitted
 from register.fitting.time_steps import accurate, journey
@@ -16,7 +16,7 @@ from register.fitting.trial import best_of
 from register.losses import Term
 from register.shapes.adapters import in_space
 from register.shapes.sampling import spread_over
-from register.shapes.shape import Shape
+from register.shapes.shape import Frame, Shape
 
 Progress = Callable[[float, str], None]
 
@@ -38,7 +38,21 @@ def fit_shapes(
     records = fit_stages(
         pair, loss, stages, device, lambda k: tell(next(shares), f"Scale {k + 1} of {len(stages)}")
     )
+    return finished(pair, loss, options, records, sources, targets, started)
 
+
+def finished(
+    pair: Pair,
+    loss: Term,
+    options: Options,
+    records: list[StageRecord],
+    sources: list[Shape],
+    targets: list[Shape],
+    started: float,
+    frames: tuple[Frame, Frame] | None = None,
+) -> Fitted:
+    """Integrate the stages' geodesics accurately, and move the sources by them."""
+    device = torch_device(options.device)
     geodesics: list[Geodesic] = []
     for record in records:
         geodesics = [*(geodesics[:-1] if record.stage.continues else geodesics), record.geodesic]
@@ -53,10 +67,9 @@ def fit_shapes(
         for a, b in pairwise(stops)
     ]
     durations = tuple(length / sum(lengths) for length in lengths)
-    transform = Transform(
-        pair.alignment, pair.frame.centre, pair.frame.size, tuple(geodesics), durations
-    )
-    if pair.frame.centre[2].abs() > FLAT * pair.frame.size:  # 2-D points need a z to get there
+    centre, size = pair.frame.centre, pair.frame.size
+    transform = Transform(pair.alignment, centre, size, tuple(geodesics), durations, frames=frames)
+    if centre[2].abs() > FLAT * size:  # 2-D points need a z to get there
         sources = [shape.with_points(in_space(shape.points)) for shape in sources]
     deformed = [transform(shape) for shape in sources]
     seconds = time.perf_counter() - started

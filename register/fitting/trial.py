@@ -33,9 +33,7 @@ def best_of(candidates: list[Pair], loss: Term, options: Options, device: torch.
 
 def _badness(pair: Pair, loss: Term, stages: schedule.Schedule, device: torch.device) -> float:
     """Return the gap that a fit leaves times the stretch that it needs, each with a small floor."""
-    geodesics = [
-        record.geodesic for record in fit_stages(pair, loss, stages, device, lambda _: None)
-    ]
+    geodesics = [record.geodesic for record in fit_stages(pair, loss, stages, device)]
     arrived = pair.source.after(*geodesics)
     gap = Gaps.between(arrived, pair.target, both_ways=not stages[0].partial, most=1000).mean
     if arrived.landmarks is not None and pair.target.landmarks is not None:

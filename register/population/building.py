@@ -1,0 +1,159 @@
+"""`register.population.atlas`: from subjects to their atlas, with a checkpoint after each round."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from register.errors import ShapeError
+from register.fitting import output_paths
+from register.fitting.checks import stated_frame
+from register.fitting.diagnosis import SIZE_RATIO
+from register.fitting.pipeline import Progress
+from register.losses import Loss
+from register.outputs import check_writable
+from register.paths import file_of
+from register.population import resuming
+from register.population.atlases import FILES, Atlas
+from register.population.batches import _inside
+from register.population.fitter import Fitter
+from register.population.jobs import check_names
+from register.population.last_round import LastRound
+from register.population.model import ShapeModel
+from register.population.poses import scales
+from register.population.rounds import CHECKPOINT, Estimate, first_estimate, improved
+from register.population.subjects import Subject, for_each, objects_of, subjects_of
+from register.population.workers import Workers, workers
+from register.shapes.measure import Measure
+from register.shapes.shape import Frame
+
+NAMED = 5  # subjects in one warning
+
+
+def atlas(
+    shapes: Any,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    start: Any = None,
+    loss: str | Loss = "sinkhorn",
+    force: bool = False,
+    pictures: bool = True,
+    scheduler: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Atlas:
+    """Estimate the mean of shapes, each one's momenta from it, and their modes.
+
+    Parameters
+    ----------
+    shapes : a folder, a list of subjects, or a dictionary of them by name
+        A subject is anything that `register.fit` takes, so a dictionary is several objects.
+    output : a folder for the results. After an interruption, the same call resumes there.
+    start : the shape whose mesh the template keeps; the first subject by default
+    force : replace an earlier atlas in that folder
+    pictures : draw the atlas's page, and each subject's
+    scheduler : the address of a Dask scheduler, or a client, to use in place of local cores
+    progress : called with the share of the round that is done, and what is being done
+    loss, **options : as for `register.fit`; `threads` is the total of local cores to use
+    """
+    chosen, subjects = Fitter.of(loss, options), subjects_of(shapes)
+    fitter = replace(chosen, options=replace(chosen.options, threads=None))
+    first = subjects[0] if start is None else Subject("start", objects_of(start))
+    if len(first.objects) != len(subjects[0].objects):
+        raise ShapeError("the start must have as many objects as each subject")
+    check_names(subjects, reserved=FILES)  # type: ignore[arg-type]
+    folder = None if output is None else Path(output)
+    inputs = [file_of(path) for subject in (first, *subjects) for path in subject.paths]
+    if folder:
+        check_writable([folder / name for name in FILES], force=force, inputs=inputs)
+
+    def ticker(doing: str) -> Callable[[], None]:
+        done = count(1)
+        return lambda: progress(next(done) / len(subjects), doing) if progress else None
+
+    on_gpu = fitter.device.type == "cuda"  # which one process keeps busy
+    with workers(1 if on_gpu else chosen.options.threads, scheduler) as team, chosen.computing():
+        prints, frames, sizes = _survey(team, subjects)
+        settings = resuming.settings_of(loss, fitter.loss, fitter.options)
+        described = [*map(resuming.fingerprint, first.objects), *prints]
+        stamp = hashlib.sha256(resuming.stamp(settings, described)).hexdigest()
+        fresh = first_estimate(fitter, first.load(next(filter(None, frames), None)))
+        estimate = fresh.resumed(folder, stamp) if folder else fresh
+        resumed = estimate is not fresh
+        if folder:
+            _check_folders(folder, subjects, force or resumed, inputs)
+
+        while not estimate.finished:
+            tick = ticker(f"Moving the template, round {len(estimate.moves) + 1}")
+            estimate = improved(estimate, fitter, subjects, team, tick)
+            if folder:
+                estimate.save(folder, stamp)
+        last = LastRound(fitter, estimate, folder, pictures, stamp, resumed)
+        momenta, figures = zip(*last.run(team, subjects, ticker("Fitting")), strict=True)
+
+        model = ShapeModel.of(estimate.template, torch.stack(momenta))
+        names = tuple(subject.name for subject in subjects)
+        warnings = _warnings(estimate, figures, None if scales(fitter.options) else sizes)
+        report = _report(estimate, model, warnings) | {"settings": settings, "subjects": [*figures]}
+        assert estimate.poses is not None
+        result = Atlas(model, names, torch.stack(momenta), estimate.poses, report)
+        if folder:
+            result.save(folder, force=force, pictures=pictures, inputs=inputs)
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+    return result
+
+
+def _check_folders(folder: Path, subjects: list[Subject], force: bool, inputs: list[Path]) -> None:
+    at_risk = _inside(folder, inputs)
+    for subject in subjects:
+        paths = output_paths(folder / subject.name, len(subject.objects))
+        check_writable(paths, force=force, inputs=at_risk)
+
+
+def _survey(team: Workers, subjects: Sequence[Subject]) -> list[tuple[Any, ...]]:
+    """Read every subject once, so that a bad file stops the study before any work is done."""
+    found = dict(for_each(team, _look_at, subjects))
+    return list(zip(*(found[index] for index in range(len(subjects))), strict=True))
+
+
+def _look_at(subject: Subject) -> tuple[str, Frame | None, float]:
+    shapes = subject.load()
+    fingerprint = " ".join([subject.name, *map(resuming.fingerprint, subject.objects)])
+    return fingerprint, stated_frame(*shapes), Measure.of(shapes[0]).size
+
+
+def _report(estimate: Estimate, model: ShapeModel, warnings: list[str]) -> dict[str, Any]:
+    template, size = model.template, model.template.frame.size
+    return {
+        "converged": estimate.settled,
+        "warnings": warnings,
+        "size": size,
+        "template_moves": [move * size for move in estimate.moves],
+        "distance_to_mean": template.movement(template.shapes(model.mean)) * size,
+        "control_points": len(template.control_points),
+        "kernel_widths": [width * size for width in template.widths],
+        "explained": model.explained.tolist(),
+    }
+
+
+def _warnings(
+    estimate: Estimate, figures: Sequence[dict[str, Any]], sizes: Sequence[float] | None
+) -> list[str]:
+    def listed(flags: Any) -> str:
+        names = [each["name"] for each, flag in zip(figures, flags, strict=False) if flag]
+        return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED} more" * (len(names) > NAMED)
+
+    found = []
+    if not estimate.settled:
+        found += ["The template was still moving in the last round. Are the subjects of one kind?"]
+    if sizes and (odd := listed(abs(np.log(sizes / np.median(sizes))) > np.log(SIZE_RATIO))):
+        found += [f"The units may differ in {odd}. Convert them, or use --align similarity."]
+    if doubtful := listed(each["warnings"] for each in figures):
+        found += [f"The fit is doubtful for {doubtful}, and so are the scores: see subjects.csv."]
+    return found
