@@ -152,7 +152,9 @@ def _warnings(
     found = []
     if not estimate.settled:
         found += ["The template was still moving in the last round. Are the subjects of one kind?"]
-    if sizes and (odd := listed(abs(np.log(sizes / np.median(sizes))) > np.log(SIZE_RATIO))):
+    if sizes and (
+        odd := listed(abs(np.log(sizes) - np.log(np.median(sizes))) > np.log(SIZE_RATIO))
+    ):
         found += [f"The units may differ in {odd}. Convert them, or use --align similarity."]
     if doubtful := listed(each["warnings"] for each in figures):
         found += [f"The fit is doubtful for {doubtful}, and so are the scores: see subjects.csv."]

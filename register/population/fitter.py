@@ -88,7 +88,7 @@ class Fitter:
 
     def schedule(self, template: Template, pair: Pair, *, draft: bool = False) -> Schedule:
         options = replace(self.options, quality="draft") if draft else self.options
-        shared = {"widths": template.widths, "weights": template.weights}
+        shared: dict[str, Any] = {"widths": template.widths, "weights": template.weights}
         stages = plan(pair, self.loss, replace(options, kernel_width=None))
         least = 0.0 if stages[0].plain else LEAST_ENERGY * options.stiffness
         return [

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -73,10 +74,14 @@ def first_estimate(fitter: Fitter, start: Sequence[Shape]) -> Estimate:
     """Start from a subject's geometry. Its fields stay only if the fits use them."""
     used = {fitter.options.weights, *fitter.options.features}
     bare = [
-        replace(shape, dataset=None, fields={n: v for n, v in shape.fields.items() if n in used})
-        for shape in start
+        Shape(s.points, s.triangles, s.segments, s.weights, _among(s.fields, used), frame=s.frame)
+        for s in start
     ]
     return Estimate(fitter.template(bare))
+
+
+def _among(fields: dict[str, Any], names: set[str | None]) -> dict[str, Any]:
+    return {name: values for name, values in fields.items() if name in names}
 
 
 def improved(

@@ -20,7 +20,6 @@ from register.shapes.shape import Shape
 
 VERSION = 1
 MOST_BYTES = 2**32
-GEOMETRY = ("points", "triangles", "segments")
 Value = TypeVar("Value")
 Arrays = Mapping[str, np.ndarray]
 
@@ -65,7 +64,7 @@ def template_entries(template: Template) -> dict[str, Any]:
     cells = {
         f"{name}_{index}": getattr(shape, name)
         for index, shape in enumerate(template.objects)
-        for name in GEOMETRY
+        for name in ("points", "triangles", "segments")
     }
     return cells | {
         "frame": template.anatomical_frame or "",
@@ -81,13 +80,13 @@ def template_from(arrays: Arrays) -> Template:
     dimension = 2 if arrays["control_points"].shape[1] == 2 else 3
     stated: Any = {"": None, "LPS": "LPS", "RAS": "RAS"}[str(arrays["frame"])]
     objects = tuple(
-        Shape(*(arrays[f"{name}_{k}"] for name in GEOMETRY), frame=stated)
+        Shape(arrays[f"points_{k}"], arrays[f"triangles_{k}"], arrays[f"segments_{k}"])
         for k in takewhile(lambda k: k == 0 or f"points_{k}" in arrays, count())
     )
     size = float(numbers(arrays, "size", positive=True))
     widths = numbers(arrays, "widths", -1, positive=True).tolist()
     return Template(
-        objects,
+        tuple(shape.in_frame(stated) for shape in objects),
         Frame(numbers(arrays, "centre", 3), size, dimension),
         numbers(arrays, "control_points", -1, dimension),
         tuple(widths),
