@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import pyvista as pv
 from numpy.testing import assert_allclose, assert_array_equal
+from shape_files import refusal
 
 from register.atomic import replacing
 from register.errors import FileError
@@ -27,14 +28,6 @@ HOUSE = [[0, 0, 0], [2, 0, 0], [2, 2, 0], [0, 2, 0], [1, 3, 0]]
 HOUSE_TEXT = "0 0 0\n2 0 0\n2 2 0\n0 2 0\n1 3 0\n"
 HOUSE_PLY = PLY.format("ascii") + PLY_FACES.format(1) + HOUSE_TEXT
 HOUSE_VTK = "# vtk DataFile Version 3.0\n\nASCII\nDATASET POLYDATA\nPOINTS 5 float\n" + HOUSE_TEXT
-
-
-def refusal(path):
-    with pytest.raises(FileError) as caught:
-        read(path)
-    message = str(caught.value)
-    assert message.startswith(f"{path}: ") and "\n" not in message
-    return message.removeprefix(f"{path}: ")
 
 
 @pytest.mark.parametrize("suffix", MESH_FORMATS)

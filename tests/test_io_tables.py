@@ -36,6 +36,8 @@ def read_text(tmp_path):
         '"","V1","V2","V3"\n"7",1.5,-2.25,1000.5\n"9",4,5.5,6\n',
         "pos_z,id,pos_x,pos_y\n1000.5,7,1.5,-2.25\n6,9,4,5.5\n",
         "Points:0,Points:1,Points:2,t\n1.5,-2.25,1000.5,0\n4,5.5,6,1\n",
+        "x,y,z\n[mm],[mm],[mm]\n1.5,-2.25,1000.5\n4,5.5,6\n",
+        "x,y,z\r1.5,-2.25,1000.5\r4,5.5,6\r",
         "x,y,z\n1.5,-2.25,1000.5\nx,y,z\n4,5.5,6\n",
     ],
 )
@@ -91,3 +93,51 @@ def test_written_text_is_never_a_formula_and_fields_never_pass_for_coordinates(t
     assert lines == ["x,y,'=name,zfield", "-0.1,2.0,'-a,-1", "3.0,4.0,''=b,2"]
     shape = read(tmp_path / "a.csv")
     assert (shape.dimension, shape.fields["=name"].tolist()) == (2, ["-a", "'=b"])
+
+
+@pytest.mark.parametrize(
+    ("separator", "mark", "odd_line"),
+    [
+        (",", ".", None),
+        (";", ",", None),
+        (" ", ".", None),
+        (", ", ".", " , , "),
+        ("\t", ".", "# 1"),
+    ],
+)
+def test_a_long_table_reads_like_a_short_one(read_text, separator, mark, odd_line):
+    points = np.random.default_rng(0).normal(size=(1200, 3))
+    lines = [separator.join(map(str, row)).replace(".", mark) for row in points.tolist()]
+    lines[1100:1100] = [odd_line] if odd_line else []
+    np.testing.assert_array_equal(read_text("\r\n".join(lines)).points, points)
+    lines[1150] = separator.join(["1", "2", "3e"])
+    with pytest.raises(FileError, match="line 1151: '3e' is not a number"):
+        read_text("\n".join(lines))
+
+
+def test_slicers_table_states_its_frame_and_keeps_doing_so(read_text, tmp_path):
+    shape = read_text("label,l,p,s,defined\nnose,1.5,2,3,1\n")
+    assert (shape.frame, shape.points.tolist()) == ("LPS", [[1.5, 2, 3]])
+    write(shape.in_frame("RAS"), tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text() == "r,a,s,label,defined\n-1.5,-2.0,3.0,nose,1\n"
+
+
+def test_a_scanners_cloud_keeps_its_columns_in_order_and_has_its_normals_found(tmp_path):
+    text = "665187.522077 2.0 3.0 0.0 0.6 0.8 117 73 49\n4.0 5.0 6.0 1.0 0.0 0.0 91 87 74\n"
+    (tmp_path / "a.xyz").write_text(text)
+    shape = read(tmp_path / "a.xyz")
+    assert shape.fields["Normals"].tolist() == [[0, 0.6, 0.8], [1, 0, 0]]
+    write(shape, tmp_path / "b.xyz")
+    assert (tmp_path / "b.xyz").read_text() == text
+
+
+def test_bare_numbers_in_a_text_file_stay_bare(tmp_path):
+    np.savetxt(tmp_path / "a.txt", POINTS)
+    write(read(tmp_path / "a.txt"), tmp_path / "b.txt")
+    assert np.loadtxt(tmp_path / "b.txt").tolist() == POINTS
+
+
+def test_a_row_number_in_an_xyz_file_is_not_taken_for_x(tmp_path):
+    (tmp_path / "a.xyz").write_text("1 0.5 2.5 3.5\n2 4.5 5.5 6.5\n")
+    with pytest.raises(FileError, match="may count the rows"):
+        read(tmp_path / "a.xyz")

@@ -78,6 +78,8 @@ _SIGNATURES = {
     ".npy": rb"\x93NUMPY",
     ".nrrd": rb"NRRD000",
     ".nii": rb"(?s).{344}n\+1\0",
+    ".stl": rb"\s*solid.*\s+facet normal",
+    ".obj": rb"(?s)(.*\n)?(v[nt]?( +[-\d.e]+){2,7}\s*\n){2}",
     ".zip": rb"PK\x03\x04",
 }
 
@@ -111,7 +113,7 @@ def write(shape: Any, path: str | os.PathLike[str]) -> None:
     Raises `FileError` if the format cannot hold the shape or the file cannot be written.
     """
     shape, path = as_shape(shape), Path(path)
-    with blaming(path):
+    with blaming(path), np.errstate(all="ignore"):
         extension = extension_of(path) or (".surf" if freesurfer.is_named(path, shape) else "")
         writable = [name for name, known in FORMATS.items() if known.write]
         if not extension:

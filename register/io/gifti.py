@@ -14,13 +14,14 @@ import numpy as np
 
 from register.errors import ShapeError
 from register.io.columns import numeric, unused_name
-from register.io.guards import MOST_BYTES, check_bytes, length_of, parsing
+from register.io.guards import MOST_BYTES, check_bytes, damaged, length_of, parsing
 from register.io.precision import fits_float32
 from register.shapes.adapters import in_space
 from register.shapes.normals import are_unit
 from register.shapes.shape import NORMALS, Shape
 
 _POINTSET, _TRIANGLE, _VECTOR = 1008, 1009, 1007  # NIfTI's intent codes
+_MOST_AXES = 6
 _BEST_COMPRESSION = 200  # coordinates alone keep a real file far below this
 
 
@@ -137,6 +138,8 @@ def _check_arrays(content: bytes) -> None:
         encoding = array.get("Encoding", "").lower()
         if "ext" in encoding:
             raise ShapeError("the data is in another file; save the surface as one .gii file")
+        if int(array.get("Dimensionality", 0)) > _MOST_AXES:
+            raise damaged("a GIFTI", "an array has too many dimensions")
         count = math.prod(int(size) for name, size in array.items() if name[3:].isdecimal())
         total += 4 * abs(count)
         check_bytes(total)

@@ -3,6 +3,8 @@
 A reader or writer raises `ShapeError` with the cause alone; `blaming` puts the path in front.
 """
 
+import logging
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ from register.errors import FileError, RegisterError, ShapeError
 MOST_POINTS = 50_000_000
 MOST_BYTES = 4 * 2**30  # of a file, and of what it expands to
 _CHUNK = 2**20
+_QUIET_LOCK = threading.RLock()  # warnings and logging are set for the whole process
 
 
 @contextmanager
@@ -34,12 +37,23 @@ def blaming(path: Path) -> Iterator[None]:
 def parsing(kind: str) -> Iterator[None]:
     """Run another library's parser, which may fail on a bad file in any way that it likes."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _quiet():
             yield
     except (RegisterError, MemoryError):
         raise
     except Exception as error:
         raise damaged(kind, str(error)) from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    with _QUIET_LOCK, warnings.catch_warnings(action="ignore"):
+        before = logging.root.manager.disable
+        logging.disable()
+        try:
+            yield
+        finally:
+            logging.disable(before)
 
 
 def damaged(kind: str, detail: str = "") -> ShapeError:

@@ -80,13 +80,9 @@ def read_image(path: str | os.PathLike[str]) -> Image:
 
 def _read_nifti(path: Path) -> Image:
     import nibabel
-    from nibabel.imageglobals import LoggingOutputSuppressor
     from nibabel.openers import ImageOpener
 
-    with (
-        parsing("an MGZ" if extension_of(path) == ".mgz" else "a NIfTI"),
-        LoggingOutputSuppressor(),
-    ):
+    with parsing("an MGZ" if extension_of(path) == ".mgz" else "a NIfTI"):
         image: Any = nibabel.load(path, mmap=False)
         stored, header, affine = image.dataobj, image.header, image.affine
         # nibabel sets aside all the memory that the header asks for, before it reads any.

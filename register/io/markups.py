@@ -82,7 +82,8 @@ def _restate(markup: dict[str, Any], frame: Frame) -> None:
         measurement.pop("value", None)  # a length or an angle, which Slicer works out again
     for entry in markup["controlPoints"]:
         label, position = str(entry.get("label", "")), entry.get("position")
-        if not position or str(entry.get("positionStatus", "defined")).lower() != "defined":
+        status = str(entry.get("positionStatus", "defined")).strip().lower()
+        if not position or status in ("undefined", "missing", "preview"):
             raise unplaced(label)
         if len(position) != 3 or not all(type(value) in (int, float) for value in position):
             raise ShapeError(f"the position of the landmark {label[:60]!r} is not three numbers")

@@ -114,9 +114,11 @@ def _unescaped(text: str) -> str:
 
 def _decimal_mark(table: Table, axes: list[int]) -> str:
     """Return the decimal mark of the coordinates: 1,234 alone could have either."""
+    if not any("," in "".join(table.columns[i]) for i in axes):
+        return "."
     cells = list(chain.from_iterable(zip(*(table.columns[i] for i in axes), strict=True)))
     with_comma = (i for i, cell in enumerate(cells) if "," in cell and is_number(cell))
-    first = next(with_comma, None) if "," in "".join(cells) else None
+    first = next(with_comma, None)
     if first is None:
         return "."
     for cell in cells:

@@ -12,7 +12,10 @@ _ASK_FOR_HEADER = "add a header that names the coordinates x, y and, in 3-D, z"
 
 
 def coordinate_columns(table: Table, come_first: bool = False) -> list[int]:
-    """Return the columns of x, y and perhaps z: by name, or else because no others could be."""
+    """Return the columns of x, y and perhaps z: by name, or else because no others could be.
+
+    With `come_first`, as in XYZ files, any further columns of numbers are fields.
+    """
     if names_axes(table.header):
         return named_columns(table.header)
     columns = [cells[:SAMPLE_ROWS] for cells in table.columns]
@@ -24,12 +27,13 @@ def coordinate_columns(table: Table, come_first: bool = False) -> list[int]:
     ]
     # A counter stands out only beside columns that hold fractions.
     fractions = any(not _is_whole(cell) for i in numeric[1:] for cell in columns[i])
-    if len(numeric) > 2 and not come_first and _counts_rows(columns[numeric[0]]):
-        if len(numeric) == 4:
+    if len(numeric) > (3 if come_first else 2) and _counts_rows(columns[numeric[0]]):
+        if len(numeric) == 4 and not come_first:
             return numeric[1:]
-        if len(numeric) == 3 and fractions:
+        if (len(numeric) == 3 or come_first) and fractions:
             raise ShapeError(f"the first numbers may be x or may count the rows; {_ASK_FOR_HEADER}")
-    numeric = numeric[:3] if come_first else numeric
+    if come_first and numeric[:3] in ([0, 1, 2], [1, 2, 3]):  # perhaps after a label
+        return numeric[:3]
     if len(numeric) not in (2, 3):
         raise ShapeError(f"{len(numeric)} columns hold numbers; {_ASK_FOR_HEADER}")
     first = [cells[0] for cells in columns]

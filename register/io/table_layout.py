@@ -13,7 +13,9 @@ from register.io.table_numbers import is_number
 
 _SEPARATORS = "\t;|, "  # the later ones also occur inside numbers and labels
 SAMPLE_ROWS = 100
+_HEAD_LINES = 1000
 _MOST_CELLS_PER_CHARACTER = 10  # once short rows are filled up
+_UNIT = re.compile(r"[(\[]?([kcmµμun]?m|px|pixels?|voxels?)[)\]]?")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -31,13 +33,30 @@ class Table(NamedTuple):
 
 def parse(text: str) -> Table:
     """Split text into rows, leaving out titles, comments and empty rows."""
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = io.StringIO(text.rstrip(), newline=None).readlines()
+    head, rest = lines[:_HEAD_LINES], lines[_HEAD_LINES:]
+    if rest and re.fullmatch(r"[-+0-9eE.,;|\s]*", bulk := "".join(rest)):
+        # A big cloud is nothing but numbers below its head, and can be split in one go.
+        table = _parse_lines(head)
+        separator, width = table.separator, len(table.columns)
+        cells = list(map(str.strip, bulk.replace("\n", separator).split(separator)))
+        if all(cells) and {line.count(separator) for line in rest} == {width - 1}:
+            table.lines.extend(range(len(head) + 1, len(lines) + 1))
+            for i, column in enumerate(table.columns):
+                column += cells[i::width]
+            return table
+    return _parse_lines(lines)
+
+
+def _parse_lines(lines: list[str]) -> Table:
     try:
         separator = _separator(lines)
         rows = list(_rows(lines, separator))
     except csv.Error as error:
         raise ShapeError(f"this is not a table ({error})") from None
     header, rows = _split_off_header(rows)
+    if header and rows and sum(bool(_UNIT.fullmatch(cell)) for cell in rows[0].cells) >= 2:
+        rows = rows if _is_data(rows[0].cells) else rows[1:]
     rows = [row for row in rows if row.cells != header and not _is_comment(row.cells)]
     if not rows:
         raise ShapeError("there are no rows with two or three coordinates")
@@ -53,7 +72,7 @@ def parse(text: str) -> Table:
             f"line {row.line} has {len(row.cells)} values, but the header names {len(header)}"
         )
     width = len(header) or width
-    if width * len(rows) > _MOST_CELLS_PER_CHARACTER * len(text):
+    if width * len(rows) > _MOST_CELLS_PER_CHARACTER * sum(map(len, lines)):
         raise ShapeError(f"one line has {width} values, and most have far fewer")
     columns = [[cells[i] if i < len(cells) else "" for _, cells in rows] for i in range(width)]
     return Table(separator, header, [row.line for row in rows], columns)

@@ -1,6 +1,5 @@
 """Text files, and millions of numbers to and from their lines."""
 
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,10 +42,10 @@ def formatted(row: str, table: np.ndarray) -> Iterator[str]:
 
 
 def _parsed(text: bytes, kind: type) -> np.ndarray | None:
+    # Before NumPy 2.3 a bad word ends the array without an error, so a last number is added.
     try:
-        with warnings.catch_warnings(action="error"):  # before NumPy 2.3, a bad word only warns
-            return np.fromstring(text, kind, sep=" ")
-    except (ValueError, DeprecationWarning):
+        return np.fromstring(text + b" 0", kind, sep=" ")[:-1]
+    except ValueError:
         return None
 
 

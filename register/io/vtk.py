@@ -29,7 +29,7 @@ def read_legacy(path: Path) -> Shape:
     for kind in ("Scalars", "ColorScalars", "Vectors", "Normals", "Tensors", "TCoords", "Fields"):
         getattr(reader, f"ReadAll{kind}On")()
     reader.SetFileName(str(path))
-    if re.match(rb"(?i).*\n.*\n\s*ascii", content):
+    if vtk_claims.is_text(content):
         # If text ends right after a number, VTK silently leaves the missing values uninitialised.
         reader.SetInputString(content + b"\n")
         reader.ReadFromInputStringOn()
@@ -98,10 +98,19 @@ def _read(reader: Any, kind: str) -> Shape:
         raise damaged(kind, "" if complaints[0].startswith("Algorithm") else complaints[0])
     with parsing(kind), _complaints() as complaints:
         check_points(reader.GetOutput().GetNumberOfPoints())
+        _mend_names(reader.GetOutput())
         shape = as_shape(pv.wrap(reader.GetOutput()))
     if complaints:
         raise ShapeError(f"the cells are damaged ({complaints[0]})")
     return shape
+
+
+def _mend_names(dataset: Any) -> None:
+    """VTK gives bytes for the name of an array that is not UTF-8, which PyVista cannot use."""
+    for data in (dataset.GetPointData(), dataset.GetCellData(), dataset.GetFieldData()):
+        for array in map(data.GetAbstractArray, range(data.GetNumberOfArrays())):
+            if isinstance(array.GetName(), bytes):
+                array.SetName(array.GetName().decode(errors="replace"))
 
 
 def _write(writer: Any, dataset: Any, path: Path) -> None:

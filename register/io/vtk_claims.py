@@ -1,36 +1,51 @@
-"""Check the counts that a VTK file declares, since VTK sets memory aside for them unseen."""
+"""Check the counts that a VTK file declares.
+
+VTK trusts them: it sets memory aside unseen, and follows the sizes of cells out of their array.
+"""
 
 import math
 import re
 
-from register.io.guards import MOST_BYTES, check_bytes, check_claim, check_points
+import numpy as np
 
+from register.errors import ShapeError
+from register.io.guards import MOST_BYTES, check_bytes, check_claim, check_points, damaged
+from register.io.text import numbers
+
+_CELLS = ("vertices", "lines", "polygons", "triangle_strips", "cells")
 _SECTION = re.compile(
-    rb"\n[ \t]*(points|vertices|lines|polygons|triangle_strips|cells|cell_types|point_data"
-    rb"|cell_data|dimensions|[xyz]_coordinates|(?:field|lookup_table) \S+|scalars \S+ \w+)"
-    rb"((?:[ \t]+\d{1,30}){1,3})",
+    rb"\n[ \t]*(points|%b|cell_types|point_data|cell_data|dimensions|[xyz]_coordinates"
+    rb"|(?:field|lookup_table) \S+|scalars \S+ \w+)((?:[ \t]+-?\d{1,30}){1,3})"
+    % "|".join(_CELLS).encode(),
     re.IGNORECASE,
 )
 _ARRAY = re.compile(
-    rb"\n[^\s\d.-]\S{0,255} (\d{1,30}) (\d{1,30}) "
+    rb"\n[^\s\d.-]\S{0,255} (-?\d{1,30}) (-?\d{1,30}) "
     rb"(?:bit|char|short|int|long|float|double|string|variant|unsigned_|signed_|utf8|vtk)",
     re.IGNORECASE,
 )
-_XML_COUNT = re.compile(rb"NumberOf(\w+)\s*=\s*[\"']\s*\+?(\d{1,30})")
+_XML_COUNT = re.compile(rb"NumberOf(\w+)\s*=\s*[\"']\s*([-+]?\d{1,30})")
 _BEST_COMPRESSION = 1000
 
 
+def is_text(content: bytes) -> bool:
+    return bool(re.match(rb"(?i).*\n.*\n\s*ascii", content))
+
+
 def check_legacy(content: bytes) -> None:
+    header = re.match(rb"# vtk DataFile Version +([0-5])\.\d\s*?\n.*", content)
+    if header is None:
+        raise damaged("a legacy VTK")
     most = 8 * len(content)  # values, if each is a bit
-    after_title = content.find(b"\n", content.find(b"\n") + 1)
-    for name, text in _SECTION.findall(content, after_title):
-        counts = list(map(int, text.split()))
-        if name.lower() == b"points":
+    for section in _SECTION.finditer(content, header.end()):
+        name, counts = section[1].split()[0].decode().lower(), _counts(section[2].split())
+        if name == "points":
             check_points(counts[0])
-        count = math.prod(counts) if name.lower() == b"dimensions" else max(counts)
-        check_claim(count, name.split()[0].decode().lower(), most)
-    for components, rows in _ARRAY.findall(content, after_title):
-        check_claim(int(components) * int(rows), "values", most)
+        check_claim(math.prod(counts) if name == "dimensions" else max(counts), name, most)
+        if name in _CELLS and header[1] != b"5" and len(counts) > 1:
+            _check_counted_cells(content, section.start(2), counts[1])
+    for words in _ARRAY.findall(content, header.end()):
+        check_claim(math.prod(_counts(words)), "values", most)
 
 
 def check_xml(content: bytes) -> None:
@@ -38,7 +53,7 @@ def check_xml(content: bytes) -> None:
     most = len(content) * (_BEST_COMPRESSION if b"compressor" in header[:1024] else 8)
     counts: dict[bytes, list[int]] = {}
     for name, count in _XML_COUNT.findall(header):
-        counts.setdefault(name, []).append(int(count))
+        counts.setdefault(name, []).extend(_counts([count]))
     components = counts.pop(b"Components", [])
     check_points(sum(counts.get(b"Points", [])))
     for name, pieces in counts.items():
@@ -46,3 +61,32 @@ def check_xml(content: bytes) -> None:
     values = sum(counts.get(b"Points", [])) * max(components, default=1)
     check_bytes(values)
     check_claim(values, "values", most)
+
+
+def _counts(words: list[bytes]) -> list[int]:
+    counts = list(map(int, words))
+    if min(counts) < 0:
+        raise ShapeError(f"damaged: the header has a count of {min(counts)}")
+    return counts
+
+
+def _check_counted_cells(content: bytes, start: int, length: int) -> None:
+    """Before version 5, cells are one list in which the size of each comes before its vertices.
+
+    `start` is at the section's two counts, of cells and of numbers in the list.
+    """
+    if is_text(content):
+        end = re.compile(rb"[A-Za-z]|\Z").search(content, start)
+        values = numbers(content[start : end and end.start()], int).values[2 : 2 + length]
+    else:
+        start = content.find(b"\n", start) + 1 or len(content)
+        values = np.frombuffer(content, ">i4", min(length, (len(content) - start) // 4), start)
+    check_claim(length, "sizes and indices of cells", len(values))
+    step = int(values[0]) + 1 if length else 1
+    if step > 0 and length % step == 0 and (values[::step] == step - 1).all():
+        return
+    sizes, at = memoryview(values.astype(np.int64)), 0
+    while at < length and sizes[at] >= 0:
+        at += sizes[at] + 1
+    if at != length:
+        raise ShapeError("the sizes of the cells do not match their list of vertices")

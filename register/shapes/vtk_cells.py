@@ -60,6 +60,13 @@ def polygons_of(dataset: Any) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def check_cells(dataset: Any) -> None:
+    for data, count in (
+        (dataset.point_data, dataset.n_points),
+        (dataset.cell_data, dataset.n_cells),
+    ):
+        for name, values in data.items():
+            if len(values) != count:
+                raise ShapeError(f"the field {name!r} has {len(values)} rows, not {count}")
     for cells in _cell_arrays(dataset):
         if not cells.IsValid():
             raise ShapeError("the sizes of the cells do not match their list of vertices")
@@ -70,6 +77,24 @@ def check_cells(dataset: Any) -> None:
             raise ShapeError(
                 f"cell {cell} uses vertex {indices[missing][0]}, but there are {dataset.n_points}"
             )
+        if dataset.IsA("vtkUnstructuredGrid"):
+            _check_types(np.asarray(dataset.celltypes), np.diff(offsets))
+
+
+def _check_types(types: np.ndarray, sizes: np.ndarray) -> None:
+    from vtkmodules.vtkCommonDataModel import vtkGenericCell
+
+    if len(types) != len(sizes):
+        raise ShapeError(f"there are {len(sizes)} cells, but {len(types)} cell types")
+    for kind in np.unique(types):
+        cell = vtkGenericCell()
+        cell.SetCellType(kind)
+        is_bad = (types == kind) & (
+            (sizes < cell.GetNumberOfPoints()) | (cell.GetCellType() != kind)
+        )
+        if is_bad.any():
+            first = is_bad.argmax()
+            raise ShapeError(f"cell {first} cannot be of type {kind} with {sizes[first]} vertices")
 
 
 def triangles_of(surface: Any) -> np.ndarray:
