@@ -1,9 +1,11 @@
+import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
+from register.errors import FileError
 from register.io.images import read_image
 from register.paths import file_of, labels_of, stem_of
 
@@ -39,3 +41,15 @@ def test_voxels_are_where_itk_puts_them(tmp_path, name):
 )
 def test_a_path_gives_its_file_labels_and_stem(path, file, labels, stem):
     assert (file_of(path).as_posix(), labels_of(path), stem_of(path)) == (file, labels, stem)
+
+
+@pytest.mark.parametrize("kind", [nib.Nifti1Image, nib.Nifti2Image])
+def test_extensions_count_towards_the_limit_before_they_are_loaded(tmp_path, monkeypatch, kind):
+    image = kind(np.ones((2, 2, 2), np.uint8), np.eye(4))
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"a" * 100_000))
+    nib.save(image, tmp_path / "a.nii.gz")
+    assert read_image(tmp_path / "a.nii.gz").voxels.sum() == 8
+    monkeypatch.setattr("register.io.guards.MOST_BYTES", 10_000)
+    monkeypatch.delattr(nib, "load")
+    with pytest.raises(FileError, match="over the limit"):
+        read_image(tmp_path / "a.nii.gz")

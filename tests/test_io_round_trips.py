@@ -167,6 +167,11 @@ def test_a_name_can_ask_for_freesurfer(tmp_path, name):
     assert_array_equal(nib.freesurfer.read_geometry(tmp_path / name)[0], POINTS)
 
 
+def test_a_speck_near_the_origin_is_not_too_fine_for_freesurfer(tmp_path):
+    write(SURFACE.with_points(0.3 + 1e-9 * POINTS), tmp_path / "lh.speck")
+    assert_allclose(read(tmp_path / "lh.speck").points, 0.3, atol=1e-7)
+
+
 def test_streamlines_keep_their_header_and_data(moved):
     trk, tck = (nib.streamlines.load(moved(name)) for name in ("a.trk", "a.tck"))
     for file in (trk, tck):

@@ -24,7 +24,7 @@ UNTIDY = {
     "non-manifold edge": with_more(
         [1.2 * POINTS[A], 0.8 * POINTS[A]], [[A, B, COUNT], [A, B, COUNT + 1]]
     ),
-    "open": Shape(POINTS, TRIANGLES[POINTS[TRIANGLES, 2].mean(axis=1) > 0]),
+    "open": make.cropped(PEBBLE, POINTS[:, 2] > -0.1),
 }
 
 

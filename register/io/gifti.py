@@ -81,7 +81,7 @@ def _serialised(shape: Shape) -> bytes:
         raise ShapeError("GIFTI holds no curves; use .vtk, .trk or .tck")
     shape = shape.in_frame("RAS")
     points, fields = in_space(shape.points), numeric(shape.fields)
-    # The standard has no float64, but nibabel and gifticlib read it.
+    # The standard has no float64, but nibabel reads it.
     points = points.astype(np.float32) if fits_float32(points) else points
 
     def array(data: np.ndarray, intent: int, **details: Any) -> Any:

@@ -23,6 +23,7 @@ from register.io.guards import (
 from register.paths import IMAGE_EXTENSIONS, extension_of
 from register.shapes.shape import Frame
 
+_NIFTI_HEADERS = (348, 540)  # their lengths in versions 1 and 2
 _FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NRRD_SPACES = {
     "right-anterior-superior": np.eye(4),
@@ -83,6 +84,11 @@ def _read_nifti(path: Path) -> Image:
     from nibabel.openers import ImageOpener
 
     with parsing("an MGZ" if extension_of(path) == ".mgz" else "a NIfTI"):
+        with ImageOpener(str(path)) as stream:
+            start = stream.read(_NIFTI_HEADERS[-1] + 1)
+            size = _NIFTI_HEADERS[start[4:7] == b"n+2"]
+            if extension_of(path) != ".mgz" and any(start[size : size + 1]):
+                check_bytes(length_of(stream, MOST_BYTES))  # extensions follow, and may never end
         image: Any = nibabel.load(path, mmap=False)
         stored, header, affine = image.dataobj, image.header, image.affine
         # nibabel sets aside all the memory that the header asks for, before it reads any.

@@ -112,6 +112,8 @@ def _corners(text: bytes) -> tuple[np.ndarray, np.ndarray]:
     """Return the numbers of each `v/vt/vn`, (C, 3), and where each line starts among them."""
     if not text:
         return np.empty((0, 3), np.int64), np.zeros(1, np.int64)
+    if b"/" not in text and len(rows := numbers(text, int)) == text.count(b"\n"):
+        return np.outer(rows.values, [1, 0, 0]), rows.offsets
     text = text.replace(b"//", b"/0/")
     words, spaced = word_starts(text), text.replace(b"/", b" ")
     firsts = np.searchsorted(word_starts(spaced), np.append(words, len(text)))

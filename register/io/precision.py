@@ -5,11 +5,13 @@ import numpy as np
 from register.errors import ShapeError
 
 
-def fits_float32(points: np.ndarray, tolerance: float = 1e-5) -> bool:
-    """Tell whether rounding moves no coordinate by more than a fraction of the extent."""
-    with np.errstate(over="ignore"):
-        rounding = np.abs(points - points.astype(np.float32)).max()
-    return bool(rounding <= tolerance * np.ptp(points, axis=0).max())
+def fits_float32(points: np.ndarray, share: float = 1e-5, length: float = 1e-4) -> bool:
+    """Tell whether rounding stays within a share of the extent, or else within a length.
+
+    The defaults suit the brain formats, whose unit is the millimetre.
+    """
+    rounding = np.abs(points - points.astype(np.float32)).max()
+    return bool(rounding <= max(share * np.ptp(points, axis=0).max(), length))
 
 
 def require_float32(points: np.ndarray, kind: str) -> None:

@@ -42,7 +42,11 @@ class Ragged:
 
     def table(self, width: int) -> np.ndarray:
         """Return the first values of each row, (rows, width), with zeros where a row has ended."""
-        present = np.arange(width) < self.sizes[:, None]
+        sizes = self.sizes
+        if len(self) and (sizes == sizes[0]).all():
+            rows = self.values.reshape(len(self), sizes[0])[:, :width]
+            return np.pad(rows, ((0, 0), (0, width - rows.shape[1])))
+        present = np.arange(width) < sizes[:, None]
         table = np.zeros(present.shape, self.values.dtype)
         table[present] = self.values[(self.offsets[:-1, None] + np.arange(width))[present]]
         return table

@@ -56,7 +56,9 @@ def write(shape: Shape, path: Path) -> None:
     corners = points[kept.triangles]
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(np.finfo(float).tiny)
-    if fits_float32(points, 1e-6) and _count(points.astype(np.float32)) == _count(points):
+    if fits_float32(points, share=1e-6, length=0) and _count(points.astype(np.float32)) == _count(
+        points
+    ):
         facets = np.empty(len(corners), _FACET)
         facets["normal"], facets["corners"], facets["attribute"] = normals, corners, kept.attributes
         title = f"{statement(shape)} ".encode() + kept.colour
@@ -87,7 +89,7 @@ def _text_corners(content: bytes) -> np.ndarray:
 def _welded(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct points as they first appear, as in VTK, and each corner's among them."""
     bits = (corners.astype(np.float64) + 0.0).view(np.uint64)  # adding turns −0 into 0
-    # Sorting one hash is ten times as fast as sorting rows, which is left for a collision.
+    # Sorting one hash is far faster than sorting rows, which is left for a collision.
     hashes = np.zeros(len(bits), np.uint64)
     for column in bits.T:
         hashes = (hashes ^ column ^ (column >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)

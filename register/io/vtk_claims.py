@@ -85,7 +85,7 @@ def _check_counted_cells(content: bytes, start: int, length: int) -> None:
     step = int(values[0]) + 1 if length else 1
     if step > 0 and length % step == 0 and (values[::step] == step - 1).all():
         return
-    sizes, at = memoryview(values.astype(np.int64)), 0
+    sizes, at = values.astype(np.int64).data, 0
     while at < length and sizes[at] >= 0:
         at += sizes[at] + 1
     if at != length:
