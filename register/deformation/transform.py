@@ -55,7 +55,7 @@ class Transform:
         is_plain = type(shape) is np.ndarray and shape.dtype in ("f4", "f8") and shape.size > 0
         if not (is_plain and np.isfinite([shape.min(), shape.max()]).all()):
             return like(shape, self._move_shape(as_shape(shape), time))
-        points = torch.from_numpy(np.require(shape, requirements="CW"))  # spares a Shape's copies
+        points = torch.from_numpy(np.require(shape, None, ["C", "W"]))  # spares a Shape's copies
         with torch.no_grad():
             return move_through(self._legs(points, torch.float64, time), points).numpy()
 
