@@ -106,11 +106,14 @@ def test_the_example_makes_the_readme_animation():
 
 
 DRIVE_THE_WINDOW = """
+import warnings
 import numpy as np
+import pyvista
 from register.fitting.outcome import Outcome
 from register.fitting.staging import scene_of
 from register.view.window import Window
 
+warnings.simplefilter("error", pyvista.PyVistaDeprecationWarning)
 window = Window(scene_of(Outcome.load("out")))
 plotter = window.plotter
 plotter.show(interactive_update=True)

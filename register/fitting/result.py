@@ -4,6 +4,7 @@ The modules that draw are imported only by the methods that do.
 """
 
 import html
+import importlib
 import json
 import os
 import sys
@@ -85,7 +86,7 @@ class Result:
         layers = [layers] if isinstance(layers, str) else layers
         if path is None and "ipykernel" in sys.modules:
             framed = _framed(self._page(colour, layers))
-            sys.modules["IPython.display"].display_html(framed, raw=True)
+            importlib.import_module("IPython.display").display_html(framed, raw=True)
         else:
             show(self._outcome, path, colour=colour, layers=layers, force=force)
 

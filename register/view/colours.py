@@ -30,7 +30,7 @@ class Colouring:
     ramp: str = ""
     low: float = 0.0
     high: float = 1.0
-    checks: float = 0.0  # if any, the side of cubes, light and dark in turn, that move with layers
+    checks: float = 0.0  # if any, their side, in a plaid that moves with the layers
 
     def paint(self, values: np.ndarray) -> np.ndarray:
         """Return (N, 3) bytes. Values beyond the range take its ends, and missing ones grey."""
@@ -53,4 +53,4 @@ def hues(points: np.ndarray) -> np.ndarray:
     x = centred / np.sqrt(np.square(centred).sum(axis=1).mean())
     along = x @ np.linalg.eigh(x.T @ x)[1][:, ::-1]  # the longest axis first
     angle = 1.7 * along[:, :1] + 1.3 * along[:, 1:2]
-    return 0.74 + 0.25 * np.cos(angle - np.array([0, 2, 4]) * np.pi / 3)
+    return 0.77 + 0.23 * np.cos(angle - np.array([0, 2, 4]) * np.pi / 3)

@@ -81,10 +81,13 @@ class _Sheet:
         return self.figure.text(x, y, words, size=size, ha="center", color=INK, **style)
 
     def _legend(self) -> None:
-        names: dict[str, list[str]] = {}
-        for layer in (layer for layer in self.scene.switches if layer.shown):
-            names.setdefault(layer.colour, []).append(layer.name)
-        keys = [Patch(color=colour, label=names[colour][0]) for colour in names]
+        """Name each colour that stands for a layer, and not for values."""
+        scene, colouring, names = self.scene, self.stage.colouring, {}
+        for layer in reversed([layer for layer in scene.switches if layer.shown]):
+            coloured = colouring is not None and colouring.name in layer.values
+            if any(p.plain or not coloured for p in scene.panels if layer.name not in p.without):
+                names[layer.colour] = layer.name
+        keys = [Patch(color=colour, label=name) for colour, name in reversed(names.items())]
         style: Any = {"handlelength": 0.8, "handletextpad": 0.5, "columnspacing": 1}
         self.figure.legend(
             handles=keys, loc="lower left", ncols=3, frameon=False, fontsize=6.5, **style

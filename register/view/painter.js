@@ -37,8 +37,9 @@ const SURFACE = [
     float agreement = dot(face, smoothed);
     float trust = smoothstep(0.55, 0.8, abs(agreement));
     vec3 n = normalize(mix(face, sign(agreement) * smoothed, trust));
+    // Dark bands across each axis of the resting shape weave a plaid, which moves with it.
     vec3 sides = clamp(sin(3.14159 * cube) / (2.0 * fwidth(cube) + 1e-6), -1.0, 1.0);
-    vec3 colour = tint * (0.85 + 0.15 * sides.x * sides.y * sides.z);
+    vec3 colour = tint * (0.79 + 0.07 * (sides.x + sides.y + sides.z));
     result = vec4(lit(colour, n), mix(1.0, 0.3 + 0.5 * pow(1.0 - min(abs(n.z), 1.0), 2.0), ghost));
   }`,
 ];
@@ -92,7 +93,7 @@ function vertexNormals(p, cells) {
     }
   }
   for (let v = 0; v < p.length; v += 3) {
-    const length = Math.hypot(normals[v], normals[v + 1], normals[v + 2]) || 1;
+    const length = Math.sqrt(normals[v] ** 2 + normals[v + 1] ** 2 + normals[v + 2] ** 2) || 1;
     for (let k = 0; k < 3; k++) normals[v + k] /= length;
   }
   return normals;

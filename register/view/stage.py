@@ -12,13 +12,13 @@ from register.view.scene import Layer, Panel, Scene
 
 CELL_KINDS = {1: "verts", 2: "lines", 3: "faces"}
 HOOKS = "//VTK::Color::Dec", "//VTK::Color::Impl"
-# Darken every other cube of the place where a point started, as `painter.js` does.
+# Weave a plaid from the place where each point started, as `painter.js` does.
 CHECKS = {
     "Vertex": ("in vec3 rest; out vec3 cube;", "cube = rest;"),
     "Fragment": (
         "in vec3 cube;",
         "vec3 sides = sign(sin(3.14159 * cube));"
-        "float shade = 0.85 + 0.15 * sides.x * sides.y * sides.z;"
+        "float shade = 0.79 + 0.07 * (sides.x + sides.y + sides.z);"
         "ambientColor *= shade; diffuseColor *= shade;",
     ),
 }

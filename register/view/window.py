@@ -15,15 +15,17 @@ class Window(Stage):
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene, (640, 720), off_screen=False)
         plotter = self.plotter
+        plotter.camera.parallel_scale *= 1.3  # to leave room for the controls below
+        plotter.camera.SetWindowCenter(0, -0.14)
         for index, panel in enumerate(scene.panels):
             plotter.subplot(0, index)
-            plotter.add_text(panel.title, "upper_edge", font_size=12, color=INK)
+            plotter.add_text(panel.title, position="upper_edge", font_size=12, color=INK)
         for row, slider in enumerate(scene.sliders):
             height = 0.09 + 0.12 * row
             plotter.add_slider_widget(
                 partial(self.slide, slider.name),
                 (slider.low, slider.high),
-                slider.value,
+                value=slider.value,
                 title=slider.name,
                 pointa=(0.1, height),
                 pointb=(0.9, height),
@@ -71,7 +73,9 @@ class Window(Stage):
         for title in list(plotter.scalar_bars.keys()):
             plotter.remove_scalar_bar(title)
         label = colouring.label if colouring else ""
-        plotter.add_text(label, (180, 10 + 3 * ROW), font_size=8, color=INK, name="colouring")
+        plotter.add_text(
+            label, position=(180, 10 + 3 * ROW), font_size=8, color=INK, name="colouring"
+        )
         if colouring and colouring.ramp:
             mapper = pv.DataSetMapper(pv.PolyData())
             mapper.lookup_table = pv.LookupTable(values=colouring.table())
@@ -83,8 +87,14 @@ class Window(Stage):
 
     def _button(self, act: object, on: bool, left: int, row: int, colour: str) -> None:
         self.plotter.add_checkbox_button_widget(
-            act, on, (left, 10 + ROW * row), 20, 2, color_on=colour, color_off="white"
+            act,
+            value=on,
+            position=(left, 10 + ROW * row),
+            size=20,
+            border_size=2,
+            color_on=colour,
+            color_off="white",
         )
 
     def _label(self, words: str, left: int, row: int) -> None:
-        self.plotter.add_text(words, (left + ROW, 10 + ROW * row), font_size=8, color=INK)
+        self.plotter.add_text(words, position=(left + ROW, 10 + ROW * row), font_size=8, color=INK)
