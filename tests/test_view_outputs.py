@@ -6,6 +6,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,9 @@ from numpy.testing import assert_allclose
 from PIL import Image, ImageSequence
 from typer.testing import CliRunner
 
+from register import fit
 from register.fitting import staging
+from register.fitting.outcome import Outcome
 from register.view import colours
 from register_cli.main import app
 
@@ -63,6 +66,21 @@ def test_the_folder_alone_gives_the_same_report():
     assert view("moved", "-o", "later.html").exit_code == 0
     make.fitted("curve").save("full")
     assert Path("later.html").read_bytes() == Path("full/report.html").read_bytes()
+
+
+def test_several_objects_in_two_frames_are_drawn_in_the_targets():
+    sources = {k: replace(make.placed(make.helix(), 1, 3.0 * k), frame="LPS") for k in (1, 2)}
+    targets = {k: make.bent(shape, 0.02).in_frame("RAS") for k, shape in sources.items()}
+    result = fit(sources, targets, quality="draft")
+    result.save("two", pictures=False)
+    scene, centre = staging.scene_of(Outcome.load("two")), result.transform.centre.numpy()
+    for name, shapes in ("Deformed", result.shapes), ("Target", targets.values()):
+        drawn = [layer.at(scene.setting) + centre for layer in scene.layers if layer.name == name]
+        assert_allclose(drawn, [shape.points for shape in shapes], atol=1e-3)
+    assert view("two", "-o", "two.pvd").exit_code == 0
+    reader = pv.get_reader("two.pvd")
+    reader.set_active_time_value(1.0)
+    assert_allclose([b.points for b in reader.read()], [s.points for s in result.shapes], atol=1e-6)
 
 
 def test_a_fault_in_drawing_does_not_cost_the_fit(monkeypatch):

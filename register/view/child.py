@@ -10,9 +10,13 @@ from register.errors import RegisterError
 from register.view.scene import Scene
 
 NO_RENDERING = 3  # the child's exit status; a crash means the same
-WHAT_TO_INSTALL = (
-    "On Debian or Ubuntu, install libegl1, libegl-mesa0 and libgl1-mesa-dri; on Red Hat, "
-    "mesa-libEGL and mesa-dri-drivers. An .html or .pvd file needs none of them"
+NO_OPENGL = (
+    "VTK finds no OpenGL to draw with. On Debian or Ubuntu, install libegl1, libegl-mesa0 and "
+    "libgl1-mesa-dri. An .html or .pvd file needs none of them"
+)
+NO_WINDOW = (
+    "there is no display for a window, or it has no OpenGL (on Debian or Ubuntu, install libgl1 "
+    "and libglx-mesa0). Open report.html, or write a .png, .gif or .html file"
 )
 
 
@@ -22,11 +26,9 @@ class RenderingError(RegisterError, RuntimeError):
 
 def render(scene: Scene, path: Path | None = None) -> None:
     """Write a .png or a .gif or, without a path, show a window until it is closed."""
-    screens = {"DISPLAY", "WAYLAND_DISPLAY"} & {name for name in os.environ if os.environ[name]}
-    if path is None and sys.platform == "linux" and not screens:
-        raise RenderingError(
-            "there is no display for a window; open report.html, or write a .png or .gif with -o"
-        )
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if path is None and sys.platform == "linux" and not has_display:
+        raise RenderingError(NO_WINDOW)
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
         input=pickle.dumps((scene, path)),
@@ -37,8 +39,7 @@ def render(scene: Scene, path: Path | None = None) -> None:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise RenderingError(f"drawing failed: {cause}")
     if done.returncode:
-        needs = "OpenGL" if path else "a display with OpenGL"
-        raise RenderingError(f"VTK cannot draw here without {needs}. {WHAT_TO_INSTALL}")
+        raise RenderingError(NO_OPENGL if path else NO_WINDOW)
 
 
 def _main() -> None:
