@@ -139,8 +139,9 @@ def _colourings(deformed: list[Layer], transform: Transform) -> list[Colouring]:
 
     residual = bound("Residual", PALE_RESIDUAL * transform.size)
     moved, growth = bound("Displacement", 1e-3 * transform.size), bound("Log-Jacobian", 0.05)
-    # The palest colour suits a lit surface, but thin strokes would vanish in it.
-    heat = colours.MAGMA if all(layer.cells.shape[1] == 3 for layer in deformed) else colours.PLASMA
+    # The palest colour suits a lit surface, but anything else would vanish in it.
+    lit = transform.dimension == 3 and all(layer.cells.shape[1] == 3 for layer in deformed)
+    heat = colours.MAGMA if lit else colours.PLASMA
     swelling = f"Log-Jacobian: the change of {'area' if transform.dimension == 2 else 'volume'}"
     return [
         Colouring("Residual", "Residual: the final distance to the target", heat, 0, residual),
