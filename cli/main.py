@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from register.errors import RegisterError
+from register.errors import RegisterError, needing_memory
 
 from . import batch, interop, study, view
 from .apply import apply
@@ -25,7 +25,8 @@ class Commands(TyperGroup):
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            sys.exit(super().main(*args, **{**kwargs, "standalone_mode": False}))
+            with needing_memory("the command"):
+                sys.exit(super().main(*args, **{**kwargs, "standalone_mode": False}))
         except RegisterError as error:
             message, status = str(error), 1
         except typer.TyperException as error:

@@ -1,12 +1,10 @@
 """Options and checks that several commands share."""
 
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from register.errors import FileError, OptionError
+from register.errors import OptionError
 from register.shapes.lengths import in_units
 
 DATA_TERM = "Data term"
@@ -63,18 +61,10 @@ Weights = Annotated[
     ),
 ]
 Device = Annotated[
-    Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute; auto prefers CUDA.")
+    Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute; auto chooses by size.")
 ]
 Threads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Cores to use; all by default.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier output.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-
-
-def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """Refuse to write over a file that is being read, even with --force."""
-    existing = [path for path in inputs if path.exists()]
-    for output in outputs:
-        if output.exists() and any(output.samefile(path) for path in existing):
-            raise FileError(f"{output}: is an input and would be replaced; write somewhere else")

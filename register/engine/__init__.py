@@ -2,7 +2,7 @@
 
 from register.engine.backends import lightest, use_backend
 from register.engine.kernels import Kernel, cauchy, gaussian, laplacian, matern, power
-from register.engine.neighbours import closest_on_cells, nearest
+from register.engine.neighbours import closest_on_cells, nearest, nearest_cells
 from register.engine.order import in_order, spatial_order
 from register.engine.softmin import plan_average, softmin
 from register.engine.sums import Sums, check_pairs, half_square, inner, kernel_matrix, kernel_sum
@@ -25,6 +25,7 @@ __all__ = [
     "lightest",
     "matern",
     "nearest",
+    "nearest_cells",
     "plan_average",
     "power",
     "side_by_side",

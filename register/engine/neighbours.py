@@ -25,7 +25,7 @@ def nearest(x: np.ndarray, y: np.ndarray, count: int = 1) -> tuple[np.ndarray, n
     There are fewer columns when y has fewer than `count` points.
     """
     order, ours = (spatial_order(torch.from_numpy(side)).numpy() for side in (y, x))
-    records = _nearest_cells(x.take(ours, 0), y, order[:, None], min(count, len(y)))
+    records = nearest_cells(x.take(ours, 0), y, order[:, None], min(count, len(y)))
     gaps, indices = np.empty(records.shape[:2], records.dtype), np.empty(records.shape[:2], int)
     gaps[ours], indices[ours] = np.sqrt(records[:, :, 0]), order.take(records[:, :, 1].astype(int))
     return gaps, indices
@@ -38,7 +38,7 @@ def closest_on_cells(
 
     It is quick only if both x and the cells are in a compact order.
     """
-    _, found, s, t = np.ascontiguousarray(_nearest_cells(x, points, cells, 1)[:, 0].T)
+    _, found, s, t = np.ascontiguousarray(nearest_cells(x, points, cells, 1)[:, 0].T)
     chosen = cells.take(found.astype(int), 0).T
     corners = chosen[0], chosen[min(1, len(chosen) - 1)], chosen[-1]
     a, b, c = (points.take(corner, 0).T for corner in corners)
@@ -46,8 +46,11 @@ def closest_on_cells(
     return np.ascontiguousarray((a + s * (b - a) + t * (c - a)).T), beside
 
 
-def _nearest_cells(x: np.ndarray, points: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
-    """Return the records of each point's nearest cells, nearest first, (N, count, RECORD)."""
+def nearest_cells(x: np.ndarray, points: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+    """Return the records of each point's nearest cells, nearest first, (N, count, RECORD).
+
+    A record is the squared distance, the cell, and the weights of its second and last corners.
+    """
     if points.shape[1] != x.shape[1]:
         raise ValueError(f"cannot pair {x.shape} points with {points.shape} points")
     dtype = np.result_type(x, points, "f4" if len(cells) <= 2**24 else "f8")  # to hold an index

@@ -17,7 +17,7 @@ from register.fitting.checks import (
 )
 from register.fitting.options import torch_device
 from register.losses import MMD, Measure, Sinkhorn, Term
-from register.losses.term import DEFAULT_BLUR, as_measures, resolve
+from register.losses.term import as_measures, resolve
 from register.shapes.adapters import in_space
 
 TOLERANCE = 1e-4  # of the residual; the value's error is of second order in it
@@ -45,17 +45,18 @@ def distance(
         if loss.paired:  # every row counts alike, whatever cells join the rows
             shapes = [replace(shape, triangles=[], segments=[]) for shape in shapes]  # type: ignore[arg-type]
         check_kinds(loss, *shapes)
+        where = torch_device(device, len(shapes[0].points) * len(shapes[1].points))
         a, b = as_measures(
             *(
                 Measure.of(
                     shape.with_points(in_space(shape.points)),
                     oriented=loss.oriented,
                     normalise=not raw_masses,
-                ).to(torch_device(device))
+                ).to(where)
                 for shape in shapes
             )
         )
-    lengths = {"blur": loss.blur or DEFAULT_BLUR} if isinstance(loss, MMD | Sinkhorn) else {}
+    lengths = {"blur": loss.blur or loss.default_blur} if isinstance(loss, MMD | Sinkhorn) else {}
     lengths |= {"reach": loss.reach} if loss.reach else {}
     used = {name: resolve(length, a, b) for name, length in lengths.items()}
     with torch.no_grad(), engine_threads(threads):

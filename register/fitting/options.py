@@ -14,6 +14,7 @@ from register.losses.term import Loss, Term, as_term
 from register.shapes.lengths import Length, in_units
 
 ALIGNMENTS = ("none", "rigid", "similarity", "affine")
+FEWEST_FOR_CUDA = 10**9  # pairs; the CPU is done with fewer in about the time CUDA takes to start
 LOSS_OPTIONS = ("blur", "reach", "p", "penalty", "kernel")
 
 
@@ -33,7 +34,7 @@ class Options:
     kernel_width : of the finest stage; nothing smaller is deformed
     weights : the name of a point field that weighs both shapes
     features : names of point fields whose values should match
-    device : where the pair reductions run; "auto" is CUDA if there is one
+    device : where the pair reductions run; "auto" is the CPU, since a fit's are small and many
     threads : how many cores to use; torch's number of threads by default
     """
 
@@ -54,11 +55,18 @@ class Options:
         for field in fields(self):  # NumPy's scalars, as from a table of settings, become Python's
             if isinstance(value := getattr(self, field.name), np.generic):
                 object.__setattr__(self, field.name, value.item())
-        names = (self.features,) if isinstance(self.features, str) else tuple(self.features or ())
-        object.__setattr__(self, "features", names)
+        names = self.features if isinstance(self.features, list | tuple) else (self.features,)
+        object.__setattr__(self, "features", () if self.features is None else tuple(names))
+        for name in ("any_pose", "allow_mirror", "partial"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise OptionError(f"{name} must be True or False, not {value!r}")
+        if not all(isinstance(name, str) for name in self.features):
+            raise OptionError("features must be the names of point fields")
+        if not isinstance(self.weights, str | None):
+            raise OptionError("weights must name a point field; give an array to a Shape itself")
         choices = {"model": schedule.MODELS, "quality": schedule.QUALITIES, "align": ALIGNMENTS}
         for name, known in choices.items():
-            if (value := getattr(self, name)) not in known:
+            if (value := getattr(self, name)) not in list(known):
                 raise OptionError(f"{name} must be one of {', '.join(known)}, not {value!r}")
         if not (isinstance(self.stiffness, int | float) and 0 < self.stiffness < math.inf):
             raise OptionError(f"stiffness must be a positive number, not {self.stiffness!r}")
@@ -88,9 +96,12 @@ def parsed(loss: str | Loss, keywords: dict[str, Any]) -> tuple[Term, Options]:
     return as_term(loss), Options(**others)
 
 
-def torch_device(name: str) -> torch.device:
+def torch_device(name: str, pairs: int = 0) -> torch.device:
+    """Resolve a device's name, for work whose reductions are over that many pairs of points."""
     if name not in ("auto", "cpu", "cuda"):
         raise OptionError(f"device must be one of auto, cpu, cuda, not {name!r}")
     if name == "cuda" and not torch.cuda.is_available():
         raise OptionError("device cuda was asked for, but torch finds no CUDA device")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "auto":
+        name = "cuda" if pairs >= FEWEST_FOR_CUDA and torch.cuda.is_available() else "cpu"
+    return torch.device(name)

@@ -175,5 +175,7 @@ def _stage(record: StageRecord, loss: Term, size: float) -> dict[str, Any]:
 
 def _reach(level: Level, loss: Term) -> float | None:
     """Return the reach of the stage's transport, if it was unbalanced."""
-    by_default = isinstance(loss, Sinkhorn) and loss.p == 2 and not (level.plain or level.exact)
+    by_default = (
+        isinstance(loss, Sinkhorn) and loss.is_quadratic and not (level.plain or level.exact)
+    )
     return level.scaled(loss.reach, level.reach) * level.size if loss.reach or by_default else None

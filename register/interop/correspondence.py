@@ -11,7 +11,6 @@ import torch
 from register import engine, io
 from register.atomic import replacing
 from register.deformation import Transform
-from register.engine.neighbours import _nearest_cells
 from register.errors import ShapeError, needing_memory
 from register.shapes.adapters import in_space, like, to_dataset
 from register.shapes.shape import NORMALS, Shape
@@ -69,7 +68,7 @@ def correspond(transform: Transform, source: Any, target: Any) -> Correspondence
         for points in (x, y[target.cells[:, 0]])
     )
     cells = target.cells[by_place]
-    _, found, s, t = _nearest_cells(x[order], y, cells, 1)[order.argsort(), 0].T
+    _, found, s, t = engine.nearest_cells(x[order], y, cells, 1)[order.argsort(), 0].T
     shares = {1: [np.ones_like(s)], 2: [1 - s - t, s + t], 3: [1 - s - t, s, t]}[cells.shape[1]]
     weights = np.column_stack(shares).clip(0, 1)
     ranks = np.argsort(-weights, axis=1, kind="stable")

@@ -66,7 +66,7 @@ def _nifti(image: Image) -> Any:
 
 def _write_nrrd(image: Image, path: Path) -> None:
     """Axes of channels, layers or times go first, where ITK and Slicer expect them."""
-    import nrrd  # type: ignore[import-untyped]
+    import nrrd
 
     extra = image.voxels.ndim - 3
     lps = (conversion("RAS", "LPS").numpy() @ image.affine)[:3]

@@ -102,7 +102,7 @@ def _read_nifti(path: Path) -> Image:
 
 
 def _read_nrrd(path: Path) -> Image:
-    import nrrd  # type: ignore[import-untyped]
+    import nrrd
 
     with parsing("an NRRD"), path.open("rb") as file:
         header = nrrd.read_header(file)

@@ -16,7 +16,7 @@ from register.losses.matching import Level, Matcher, Objective, Samples, lifted
 from register.losses.penalties import PENALTIES
 from register.losses.posing import Posed
 from register.losses.pulls import TransportPulls, closest_point_pulls
-from register.losses.term import DEFAULT_BLUR, Term, as_measures
+from register.losses.term import Term, as_measures
 from register.shapes.lengths import Length, in_units
 from register.shapes.measure import Measure
 
@@ -57,7 +57,6 @@ class Sinkhorn(Term):
     iterations: int | None = None
 
     batched = True
-    default_blur = DEFAULT_BLUR
 
     def __post_init__(self) -> None:
         for name, length in ("blur", self.blur), ("reach", self.reach):

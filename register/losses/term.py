@@ -30,6 +30,7 @@ class Term:
     batched = False  # whether `compare` takes a whole batch at once
     blur: Length | None = None  # the finest detail that it should see, if the user chose one
     reach: Length | None = None
+    default_blur = DEFAULT_BLUR
 
     def compare(self, source: Measure, target: Measure) -> Tensor:
         raise NotImplementedError
