@@ -71,8 +71,6 @@ def fit(
             progress=progress,
             **options,
         )
-        if landmarks:
-            result.report["landmarks"] = [str(path) for path in landmarks]
         progress(0.98, "Writing")
         result.save(folder, force=force, pictures=not no_pictures)
     typer.echo(summary(result.report, [path for path in outputs if path.exists()]))

@@ -159,5 +159,7 @@ def test_a_fit_that_no_command_can_repeat_is_given_in_python():
     shapes = make.ring(), make.outline()
     command = fit(*shapes, MMD("9%"), quality="draft")._outcome.command
     assert command == "register.fit(source, target, loss='mmd', blur='9%', quality='draft')"
+    guided = fit(*make.paths("curve"), landmarks=make.marks("curve"), quality="draft")
+    assert guided._outcome.command.endswith("'sinkhorn', quality='draft', landmarks=landmarks)")
     command = fit(*make.paths("curve"), Sinkhorn(tolerance=0.1), quality="draft")._outcome.command
     assert command.startswith("register.fit(") and "tolerance=0.1" in command

@@ -22,13 +22,12 @@ def input_names(report: dict[str, Any]) -> list[str]:
 
 def command_of(fitted: Fitted, report: dict[str, Any]) -> str:
     loss, options = fitted.loss, _changed(fitted.options)
-    guided = fitted.pair.source.landmarks is not None and not isinstance(loss, Landmarks)
-    if isinstance(loss, Sum) and loss == loss.parts[0][1] + Landmarks():  # as `fit` adds it
-        loss = loss.parts[0][1]
-    by_name, names = _by_name(loss), input_names(report)
-    marks = report.get("landmarks") or (["SOURCE_MARKS", "TARGET_MARKS"] if guided else None)
+    names, marks = input_names(report), report.get("landmarks", [])
+    if marks and isinstance(loss, Sum) and loss == loss.parts[0][1] + Landmarks():
+        loss = loss.parts[0][1]  # `fit` added the rest
+    by_name = _by_name(loss)
 
-    if by_name is None or any(name.isidentifier() for name in names):
+    if by_name is None or any(name.isidentifier() for name in names + marks):
         keywords = (by_name or {"loss": loss}) | options
         given = [f"{key}={value!r}" for key, value in keywords.items()]
         given += ["landmarks=landmarks"] if marks else []

@@ -84,10 +84,10 @@ def _extras(path: Path) -> tuple[list[Shape], np.ndarray, str]:
             raise ValueError("it unpacks to more than 1 GiB")
         if (version := int(stored["version"])) > VERSION:
             raise FileError(f"{path}: format version {version} needs a newer release of register")
-        targets = [
-            Shape(**{part: stored[f"target_{part}_{index}"] for part in PARTS})
-            for index in range(int(stored["objects"]))
-        ]
+        targets = []
+        for index in range(int(stored["objects"])):
+            points, triangles, segments = (stored[f"target_{part}_{index}"] for part in PARTS)
+            targets.append(Shape(points, triangles, segments))
         return targets, stored["landmarks"], str(stored["command"])
 
 

@@ -87,7 +87,7 @@ class _Sheet:
             coloured = colouring is not None and colouring.name in layer.values
             if any(p.plain or not coloured for p in scene.panels if layer.name not in p.without):
                 names[layer.colour] = layer.name
-        keys = [Patch(color=colour, label=name) for colour, name in reversed(names.items())]
+        keys = [Patch(color=colour, label=name) for colour, name in sorted(names.items())]
         style: Any = {"handlelength": 0.8, "handletextpad": 0.5, "columnspacing": 1}
         self.figure.legend(
             handles=keys, loc="lower left", ncols=3, frameon=False, fontsize=6.5, **style
