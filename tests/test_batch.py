@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import register
 from register.errors import FileError
-from register.population.batches import batch
+from register.population import batch
 from register_cli.main import app
 
 QUICK = {"quality": "draft", "threads": 1, "pictures": False}

@@ -15,7 +15,7 @@ import synthetic as make
 
 import register
 from register.engine import usable_cores
-from register.population.batches import batch
+from register.population import batch
 from register.population.task import WorkerError
 from register.population.workers import workers
 
@@ -89,7 +89,7 @@ def test_local_workers_survive_errors_and_crashes_and_are_reused():
 def test_a_killed_script_loses_nothing_and_leaves_no_worker(study, monkeypatch):
     monkeypatch.chdir(study)
     Path("script.py").write_text(  # with no guard against being imported
-        "from register.population.batches import batch\n"
+        "from register.population import batch\n"
         f"batch('source.vtk', ['targets'], 'killed', threads=2, **{QUICK})\n"
     )
     with subprocess.Popen([sys.executable, "script.py"]) as script:
