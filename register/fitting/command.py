@@ -23,8 +23,8 @@ def input_names(report: dict[str, Any]) -> list[str]:
 def command_of(fitted: Fitted, report: dict[str, Any]) -> str:
     loss, options = fitted.loss, _changed(fitted.options)
     names, marks = input_names(report), report.get("landmarks", [])
-    if marks and isinstance(loss, Sum) and loss == loss.parts[0][1] + Landmarks():
-        loss = loss.parts[0][1]  # `fit` added the rest
+    if isinstance(loss, Sum) and loss == loss.parts[0][1] + Landmarks():  # as `fit` adds them
+        loss, marks = loss.parts[0][1], marks or ["landmarks"]  # only files are in the report
     by_name = _by_name(loss)
 
     if by_name is None or any(name.isidentifier() for name in names + marks):
