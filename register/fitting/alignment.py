@@ -14,6 +14,7 @@ from register.shapes.measure import Measure
 # ICP follows the limbs when a pose changes, which harms the fit, so it must do clearly better.
 CLEARLY_BETTER = 0.6
 FAR_BETTER = 0.5  # what a wholly different orientation has to reach
+BEYOND_DOUBT = 0.1
 NEGLIGIBLE = 1e-4  # a difference in cost that sampling alone can make on a symmetric shape
 WORTH_SEARCHING = 1.6  # after a quick look, which spares most pairs the search
 WORTH_SEARCHING_IN_HASTE = 0.8  # a draft looks only for an orientation that is far better
@@ -98,7 +99,9 @@ def _cautious_poses(clouds: Clouds, hasty: bool) -> list[Pose]:
         return [kept]
     found, costs = search(clouds, mirror=False)
     if costs[0] < FAR_BETTER * cost - NEGLIGIBLE:
-        return _near_best(*icp(clouds, found, 40))
+        turned = _near_best(*icp(clouds, found, 40))
+        # A figure with an arm raised can be nearer to itself upside down, but never by this much.
+        return turned if costs[0] < BEYOND_DOUBT * cost else [kept, *turned]
     if hasty:
         return [kept]
     return [kept, *_distinct([nearby[0], *_near_best(found, costs)], clouds)[1:2]]
