@@ -147,3 +147,10 @@ def test_points_in_2d_reach_a_plane_at_another_height():
     assert_allclose(fit(points, raised, quality="draft").deformed, raised, atol=1e-3)
     with pytest.raises(OptionError, match="different planes"):
         fit(points, raised, align="none")
+
+
+def test_a_figure_is_never_turned_upside_down_in_silence(shared):
+    """With its arm raised, this one is nearer to itself the other way up."""
+    report = fit(*(shared / "starmen" / f"starmen_{k}.vtk" for k in (0, 9))).report
+    turned = report["alignment"]["rotation_degrees"] > 60
+    assert turned == any("weak evidence" in warning for warning in report["warnings"])

@@ -18,6 +18,7 @@ from register.shapes.sampling import spread_over
 SETTLED = 0.5  # a stage has converged if its last matching moved the samples fewer blurs than this
 SIZE_RATIO = 2.2  # just below that of inches to centimetres
 BETTER_POSE = 0.72  # the ratio of ICP costs at which another pose is more believable
+LARGE_TURN, LOOSE = 60, 0.02  # degrees, and the mean distance that leaves them in doubt
 CLOSE = 0.005  # the mean distance within which two meshes or curves fit; clouds get more
 SHRUNK, SHRUNK_SHARE = 0.2, 0.05
 FLIPPED_SHARE = 0.01
@@ -30,7 +31,7 @@ def warnings_for(
 ) -> list[str]:
     found = (
         _units(pair, options),
-        _pose(pair, options),
+        _doubtful_turn(report, pair, options) or _pose(pair, options),
         _poor_fit(report, pair, loss),
         _collapse(report, pair, transform),
         _unconverged(report),
@@ -46,6 +47,18 @@ def _units(pair: Pair, options: Options) -> str | None:
     return (
         f"The source is {ratio:.3g} times the size of the target, so their units may differ. "
         "Convert one of them, or use --align similarity."
+    )
+
+
+def _doubtful_turn(report: Report, pair: Pair, options: Options) -> str | None:
+    degrees, gap = report["alignment"]["rotation_degrees"], report["distance"]["before"]["mean"]
+    if options.any_pose or options.partial or pair.source.landmarks is not None:
+        return None
+    if degrees < LARGE_TURN or gap < LOOSE * report["size"] or _units(pair, options):
+        return None
+    return (
+        f"The source was turned by {degrees:.0f} degrees, on weak evidence. If the shapes already "
+        "face the same way, use --landmarks or --align none; if not, --any-pose."
     )
 
 
