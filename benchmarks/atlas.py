@@ -33,7 +33,7 @@ def cohort(data):
     study, seconds = timed(population.atlas, paths)
     gaps = [gap(study.deformed(path.stem), register.read(path)) for path in paths]
     print(f"cohort: mean surface {np.mean(gaps):.3f}%, in {seconds / single:.1f} single fits")
-    other = population.atlas(paths, start=paths[6], threads=1)
+    other = population.atlas(paths, start=paths[9], threads=1)  # the most unusual subject
     print(f"  another start moves the template by {gap(other.template, study.template):.2f}%")
 
 

@@ -96,11 +96,9 @@ class Fitter:
             for s in stages
         ]
 
-    def rough(self, template: Template, subject: Objects, pose: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the momenta of a draft fit, and the pose that its correspondences suggest."""
+    def draft(self, template: Template, subject: Objects, pose: Tensor) -> tuple[Pair, Geodesic]:
         pair = self.pair(template, subject, pose)
-        geodesic = self._from_rest(template, pair, draft=True)[-1].geodesic
-        return template.momenta_of(geodesic, pose), self.better_pose(pair, geodesic)
+        return pair, self._from_rest(template, pair, draft=True)[-1].geodesic
 
     def final(self, template: Template, subject: Objects, pose: Tensor) -> Result:
         started, pair = time.perf_counter(), self.pair(template, subject, pose)

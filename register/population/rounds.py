@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ from torch import Tensor
 from register.atomic import writing
 from register.errors import FileError
 from register.population import stored
+from register.population.detail import Probes
 from register.population.fitter import Fitter
 from register.population.poses import mean_pose
 from register.population.subjects import Subject, for_each
@@ -25,6 +26,7 @@ from register.shapes.shape import Shape
 
 SETTLED = 0.005  # of the size; after a round that moves less, the next would move far less still
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 6
+QUANTUM = 2.0**-36  # sums of whole numbers do not depend on the order in which workers finish
 CHECKPOINT = ".checkpoint.npz"
 
 
@@ -96,15 +98,22 @@ def improved(
     # A search for the pose is repeated once, from a template that is nearer to every subject.
     search = estimate.poses is None or (fitter.options.any_pose and len(estimate.moves) == 1)
     known = [None] * count if search else estimate.poses.tolist()  # type: ignore[union-attr]
-    outcomes = {}
-    for index, outcome in for_each(team, partial(_draft, fitter, template), subjects, known):
-        outcomes[index] = outcome
+    probes, poses = Probes.on(template), torch.empty(2, count, 4, 4, dtype=torch.float64)
+    totals = [
+        torch.zeros(x.shape, dtype=torch.int64)
+        for x in (template.control_points, torch.cat(probes.points))
+    ]
+    for index, draft in for_each(team, partial(_draft, fitter, template, probes), subjects, known):
+        poses[:, index] = draft.poses
+        for total, values in zip(totals, (draft.momenta, draft.gaps), strict=True):
+            total += (values / QUANTUM).round().long()
         tick()
-    momenta, used, better = map(torch.stack, zip(*map(outcomes.get, range(count)), strict=True))
+    (used, better), (momenta, gaps) = poses, (total.double() * QUANTUM / count for total in totals)
 
     # What the better poses take over from the deformations must not move the template as well.
     drift = mean_pose(torch.linalg.solve(used, better), template.frame).inverse()
-    objects = [posed(shape, drift) for shape in template.shapes(momenta.mean(0))]
+    to_mean = template.transform(momenta)
+    objects = [posed(to_mean(shape), drift) for shape in probes.closed(template, gaps)]
     centre = mean_pose(better, template.frame)
     return Estimate(
         fitter.template([posed(shape, centre) for shape in objects]),
@@ -113,12 +122,25 @@ def improved(
     )
 
 
+class _Draft(NamedTuple):
+    momenta: Tensor
+    gaps: Tensor
+    poses: Tensor  # the one that the momenta go with, and a better one
+
+
 def _draft(
-    fitter: Fitter, template: Template, subject: Subject, known: list[list[float]] | None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the momenta, the pose that they go with, and a better one."""
+    fitter: Fitter,
+    template: Template,
+    probes: Probes,
+    subject: Subject,
+    known: list[list[float]] | None,
+) -> _Draft:
     shapes = subject.load(template.anatomical_frame)
     with fitter.computing():
         pose = torch.tensor(known, dtype=torch.float64) if known else fitter.align(template, shapes)
-        momenta, better = fitter.rough(template, shapes, pose)
-    return momenta, pose, better
+        pair, geodesic = fitter.draft(template, shapes, pose)
+        return _Draft(
+            template.momenta_of(geodesic, pose),
+            probes.gaps(pair, geodesic, partial=fitter.options.partial),
+            torch.stack([pose, fitter.better_pose(pair, geodesic)]),
+        )

@@ -93,7 +93,7 @@ def transport(
 def _fit(fitter: Fitter, template: Template, name: str, subject: Objects) -> Result:
     """A draft fit first settles the pose, so that no rigid motion counts as change."""
     try:
-        pose = fitter.rough(template, subject, fitter.align(template, subject))[1]
+        pose = fitter.better_pose(*fitter.draft(template, subject, fitter.align(template, subject)))
         return fitter.final(template, subject, pose)
     except ShapeError as error:
         raise ShapeError(f"fitting {name}: {error}") from error
