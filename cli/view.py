@@ -39,8 +39,8 @@ def view(
     force: Force = False,
 ) -> None:
     """Show a fit in a window, or write a picture of it."""
+    from register.fitting.drawing.showing import show
     from register.fitting.outcome import Outcome
-    from register.fitting.showing import show
 
     show(Outcome.load(folder), output, colour=colour, layers=layers or (), force=force)
     if output:

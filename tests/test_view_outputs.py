@@ -18,7 +18,7 @@ from PIL import Image, ImageSequence
 from typer.testing import CliRunner
 
 from register import fit
-from register.fitting import staging
+from register.fitting.drawing import staging
 from register.fitting.outcome import Outcome
 from register.view import colours
 from register_cli.main import app
@@ -128,7 +128,7 @@ import warnings
 import numpy as np
 import pyvista
 from register.fitting.outcome import Outcome
-from register.fitting.staging import scene_of
+from register.fitting.drawing.staging import scene_of
 from register.view.window import Window
 
 warnings.simplefilter("error", pyvista.PyVistaDeprecationWarning)

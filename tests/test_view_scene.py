@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import register
 from register import Shape, fit
-from register.fitting.staging import scene_of
+from register.fitting.drawing.staging import scene_of
 from register.losses import MMD, Sinkhorn
 from register.view import charts, colours
 from register.view.thinning import thinned

@@ -81,7 +81,7 @@ class Result:
         layers : any of grid, momenta and transport, to draw as well
         force : replace an existing file
         """
-        from register.fitting.showing import show
+        from register.fitting.drawing.showing import show
 
         layers = [layers] if isinstance(layers, str) else layers
         if path is None and "ipykernel" in sys.modules:
@@ -94,8 +94,8 @@ class Result:
         return _framed(self._page())
 
     def _page(self, colour: str = "residual", layers: Sequence[str] = ()) -> str:
-        from register.fitting.report_page import report_page
-        from register.fitting.staging import chosen, scene_of
+        from register.fitting.drawing.report_page import report_page
+        from register.fitting.drawing.staging import chosen, scene_of
 
         outcome = self._outcome
         return report_page(outcome, chosen(scene_of(outcome), colour, layers))

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from register.fitting.timeline import TIME, Timeline
+from register.fitting.drawing.timeline import TIME, Timeline
 from register.losses.transport import Problem, solve
 from register.shapes.measure import Measure, totals_by
 from register.shapes.sampling import farthest_points

@@ -8,9 +8,9 @@ import torch
 
 from register.deformation import Transform
 from register.errors import OptionError
-from register.fitting import overlays
+from register.fitting.drawing import overlays
+from register.fitting.drawing.timeline import TIME, Timeline, in_flow_frame
 from register.fitting.outcome import FIGURES, Outcome
-from register.fitting.timeline import TIME, Timeline, in_flow_frame
 from register.shapes.shape import Shape
 from register.view import colours
 from register.view.camera import best_axes

@@ -11,9 +11,9 @@ import numpy as np
 from register import io
 from register.atomic import replacing
 from register.errors import OptionError
+from register.fitting.drawing.report_page import report_page
+from register.fitting.drawing.staging import AFTER, BEFORE, chosen, scene_of
 from register.fitting.outcome import Outcome
-from register.fitting.report_page import report_page
-from register.fitting.staging import AFTER, BEFORE, chosen, scene_of
 from register.outputs import check_file, write_folder
 from register.shapes.adapters import in_space
 from register.shapes.shape import NORMALS, Shape
