@@ -207,10 +207,47 @@ def test_several_objects_share_one_deformation_on_worker_processes(tmp_path):
     assert gap(deformed, register.read(paths[3])) < 0.5
 
 
+def test_a_cluster_gives_the_same_atlas():
+    distributed = pytest.importorskip("distributed")
+    few = dict(list(outlines().items())[3:5])
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
+        there = population.atlas(few, scheduler=cluster.scheduler_address, **QUICK)
+    assert torch.equal(there.momenta, population.atlas(few, **QUICK).momenta)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (False, {}),
+        (False, {"loss": "landmarks"}),
+        (True, {"loss": "varifold", "model": "textbook"}),
+    ],
+)
+def test_clouds_and_other_losses_have_the_same_mean(cells, options):
+    base = outline(60) if cells else Shape(outline(60).points)
+    shapes = [of_two_modes(base, amount, amount) for amount in (-0.06, 0.06)]
+    template = population.atlas(shapes, **QUICK | options).template
+    assert gap(template, base) < 0.3 * gap(shapes[0], base)
+
+
+def test_the_starts_own_fine_detail_leaves_the_template():
+    bumpy = ring(lambda t: 1 + 0.03 * np.cos(24 * t), 400)
+    shapes = [placed(ring(), np.diag([scale, 1 / scale])) for scale in (0.95, 1.05)]
+    template = population.atlas(shapes, start=bumpy, **QUICK).template
+    assert gap(template, ring()) < 0.2 * gap(bumpy, ring())
+
+
 def test_identical_subjects_have_no_modes(tmp_path):
     study = population.atlas([outline()] * 2, tmp_path, **QUICK | {"pictures": True})
     assert study.scores.shape == (2, 0)
     assert population.Atlas.load(tmp_path).scores.shape == (2, 0)
+
+
+def test_a_mode_too_wild_to_shoot_does_not_lose_the_atlas(study, tmp_path):
+    wild = replace(study.model, deviations=1e3 * study.model.deviations)
+    replace(study, model=wild).save(tmp_path)
+    assert (tmp_path / "scores.csv").exists() and not (tmp_path / "mode_1_plus.vtk").exists()
 
 
 def test_odd_units_are_named():
@@ -230,6 +267,7 @@ def test_a_bad_file_stops_the_study_before_anything_is_written(folder, tmp_path)
     ("shapes", "options", "error", "words"),
     [
         ([outline()], {}, OptionError, "two subjects"),
+        ([*[outline()] * 2, placed(outline(), 10)], {}, ShapeError, "differ in subject_3"),
         ([outline()] * 2, {"model": "stages"}, OptionError, "one geodesic"),
         ([outline()] * 2, {"align": "affine"}, OptionError, "affine"),
         ({"a": outline(), "../b": outline()}, {}, OptionError, "folder"),

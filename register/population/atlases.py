@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -73,11 +74,10 @@ class Atlas:
     @cached_property
     def shown_modes(self) -> Modes:
         """The leading modes, with the template shot along each of them."""
-        model = self.model
-        shots = [
-            [model.template.shapes(model.momenta_of(stop * score)) for stop in MODE_STOPS]
-            for score in np.diag(model.deviations[:SHOWN_MODES])
-        ]
+        model, shots = self.model, []
+        with suppress(OptionError):  # a wild outlier's mode may be beyond any flow's reach
+            for score in np.diag(model.deviations[:SHOWN_MODES]):
+                shots += [[model.template.shapes(model.momenta_of(s * score)) for s in MODE_STOPS]]
         return Modes(model.template.objects, shots, model.explained, self.names, self.scores)
 
     def save(

@@ -33,6 +33,7 @@ from register.population.workers import Workers, workers
 from register.shapes.measure import Measure
 from register.shapes.shape import Frame
 
+MOST_GROWTH = 8  # just below the ratio of centimetres to millimetres
 NAMED = 5  # subjects in one warning
 
 
@@ -80,6 +81,7 @@ def atlas(
     on_gpu = fitter.device.type == "cuda"  # which one process keeps busy
     with workers(1 if on_gpu else chosen.options.threads, scheduler) as team, chosen.computing():
         prints, frames, sizes = _survey(team, subjects)
+        cautions = [] if scales(fitter.options) else _check_units(subjects, sizes)
         settings = resuming.settings_of(loss, fitter.loss, fitter.options)
         described = [*map(resuming.fingerprint, first.objects), *prints]
         stamp = hashlib.sha256(resuming.stamp(settings, described)).hexdigest()
@@ -99,7 +101,7 @@ def atlas(
 
         model = ShapeModel.of(estimate.template, torch.stack(momenta))
         names = tuple(subject.name for subject in subjects)
-        warnings = _warnings(estimate, figures, None if scales(fitter.options) else sizes)
+        warnings = cautions + _warnings(estimate, figures)
         report = _report(estimate, model, warnings) | {"settings": settings, "subjects": [*figures]}
         assert estimate.poses is not None
         result = Atlas(model, names, torch.stack(momenta), estimate.poses, report)
@@ -142,20 +144,24 @@ def _report(estimate: Estimate, model: ShapeModel, warnings: list[str]) -> dict[
     }
 
 
-def _warnings(
-    estimate: Estimate, figures: Sequence[dict[str, Any]], sizes: Sequence[float] | None
-) -> list[str]:
-    def listed(flags: Any) -> str:
-        names = [each["name"] for each, flag in zip(figures, flags, strict=False) if flag]
-        return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED} more" * (len(names) > NAMED)
+def _check_units(subjects: Sequence[Subject], sizes: Sequence[float]) -> list[str]:
+    """Warn of sizes that suggest other units, and refuse those that no growth explains."""
+    odd = {s.name: size / np.median(sizes) for s, size in zip(subjects, sizes, strict=True) if size}
+    odd = {name: ratio for name, ratio in odd.items() if not 1 / SIZE_RATIO < ratio < SIZE_RATIO}
+    words = f"units may differ in {_some(list(odd))}. Convert them, or use --align similarity"
+    if any(not 1 / MOST_GROWTH < ratio < MOST_GROWTH for ratio in odd.values()):
+        raise ShapeError(f"sizes are off the median by over {MOST_GROWTH} times, so {words}")
+    return [f"The {words}."] if odd else []
 
+
+def _warnings(estimate: Estimate, figures: Sequence[dict[str, Any]]) -> list[str]:
     found = []
     if not estimate.settled:
         found += ["The template was still moving in the last round. Are the subjects of one kind?"]
-    if sizes and (
-        odd := listed(abs(np.log(sizes) - np.log(np.median(sizes))) > np.log(SIZE_RATIO))
-    ):
-        found += [f"The units may differ in {odd}. Convert them, or use --align similarity."]
-    if doubtful := listed(each["warnings"] for each in figures):
+    if doubtful := _some([each["name"] for each in figures if each["warnings"]]):
         found += [f"The fit is doubtful for {doubtful}, and so are the scores: see subjects.csv."]
     return found
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED} more" * (len(names) > NAMED)

@@ -74,9 +74,8 @@ def compare(
     Numbers that are not a few repeated codes are tested for a straight-line trend.
     """
     rows, values = known_values(groups, atlas.names)
-    kinds = len(set(values))
-    is_trend = all(isinstance(v, Real) for v in values) and kinds > min(MOST_CODES, len(rows) / 2)
-    if is_trend := is_trend and kinds > 2:
+    is_varied = len(set(values)) > max(2, min(MOST_CODES, len(rows) / 2))
+    if is_trend := is_varied and all(isinstance(value, Real) for value in values):
         numbers = np.array(values, dtype=float)
         design, named = permutation.design_of_numbers(numbers), _quarters(numbers)
     else:
