@@ -21,6 +21,7 @@ MOST_STATES = 10_000_000  # control points times steps, summed: shooting holds t
 MOST_WIDTHS = 32
 LARGEST = 1e100  # of a length or a weight, so that its square and inverse square are finite
 
+_ORIGINS = "source_origin", "target_origin"  # each is stored only if it is known
 Fields = dict[str, Any]  # of one link of a Transform
 
 
@@ -29,6 +30,7 @@ def write(path: str | os.PathLike[str], links: Sequence[Fields]) -> None:
     for number, fields in enumerate(links):
         own = {**fields, "frames": fields["frames"] or ("", "")}
         del own["following"]
+        own |= {name: at for name, at in zip(_ORIGINS, own.pop("origins"), strict=True) if at}
         for index, geodesic in enumerate(own.pop("geodesics")):
             own |= {f"{name}_{index}": value for name, value in vars(geodesic).items()}
         entries |= {_prefix(number) + name: value for name, value in own.items()}
@@ -98,6 +100,9 @@ class _Entries:
             raise ValueError(f"{self.prefix}{name} is not between 1 and {most:,}")
         return value
 
+    def point_if_any(self, name: str) -> tuple[float, ...] | None:
+        return tuple(self.numbers(name, 3).tolist()) if self.prefix + name in self.stored else None
+
     def words(self, name: str, known: Sequence[str], *shape: int) -> Any:
         array = self._array(name, shape, "U")
         self.require(name, set(array.flat) <= set(known))
@@ -142,6 +147,7 @@ def _fields(entries: _Entries) -> Fields:
         "durations": tuple(durations.tolist()),
         "inverted": bool(entries.numbers("inverted")),
         "frames": tuple(frames) if all(frames) else None,
+        "origins": tuple(map(entries.point_if_any, _ORIGINS)),
     }
 
 

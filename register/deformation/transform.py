@@ -15,7 +15,7 @@ from register.deformation.leg import Leg, affine, derivative_through, move_throu
 from register.errors import OptionError, ShapeError, needing_memory
 from register.shapes.adapters import as_shape, like
 from register.shapes.measure import unit
-from register.shapes.shape import NORMALS, Frame, Shape
+from register.shapes.shape import NORMALS, Frame, Origin, Origins, Shape, origin_shift
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Transform:
     inverted : whether this is the inverse of the map above
     frames : the anatomical axes of the source's and the target's coordinates, if they are known
     following : in a composition, the links after this first one, which the fields above describe
+    origins : those of the source's and the target's coordinates, where their files state them
     """
 
     alignment: Tensor
@@ -41,6 +42,7 @@ class Transform:
     inverted: bool = False
     frames: tuple[Frame, Frame] | None = None
     following: tuple["Transform", ...] = ()
+    origins: Origins = (None, None)
 
     @needing_memory("moving the points")
     def __call__(self, shape: Any, time: float = 1.0) -> Any:
@@ -93,6 +95,14 @@ class Transform:
         return self.inverse().source_frame
 
     @property
+    def source_origin(self) -> Origin | None:
+        return self.origins[self.inverted]
+
+    @property
+    def target_origin(self) -> Origin | None:
+        return self.inverse().source_origin
+
+    @property
     def dimension(self) -> int:
         return max(link.geodesics[0].control_points.shape[1] for link in self.links)
 
@@ -121,11 +131,12 @@ class Transform:
         if not (hasattr(time, "__float__") and 0 <= time <= 1):
             raise OptionError(f"time must be between 0 and 1, not {time!r}")
         working = points.new_empty(0, dtype=torch.promote_types(dtype, torch.float32))
-        legs, frame = [], self.source_frame
+        legs, frame, origin = [], self.source_frame, self.source_origin
         for link in self.links:
-            leg, turn = link._leg(working, time), conversion(frame, link.source_frame)
+            leg = link._leg(working, time)
+            turn = conversion(frame, link.source_frame, (origin, link.source_origin))
             legs.append(replace(leg, enter=leg.enter @ turn.to(points.device)))
-            frame = link.target_frame
+            frame, origin = link.target_frame, link.target_origin
         return legs
 
     def _leg(self, working: Tensor, time: float) -> Leg:
@@ -144,15 +155,15 @@ class Transform:
     @torch.no_grad()
     def _move_shape(self, shape: Shape, time: float) -> Shape:
         if shape.frame:
-            shape = shape.in_frame(self.source_frame)
+            shape = shape.in_frame(self.source_frame).from_origin(self.source_origin)
         points, fields = torch.from_numpy(shape.points), dict(shape.fields)
         if NORMALS in fields and fields[NORMALS].shape == shape.points.shape:
             # Normals are covectors: they move by the inverse transpose of the Jacobian.
             normals = torch.from_numpy(fields[NORMALS].astype(np.float64))
             turned = unit(torch.linalg.solve(self.jacobian(points, time).mT, normals))
             fields[NORMALS] = turned.numpy().astype(np.result_type(fields[NORMALS], np.float32))
-        frame = self.target_frame or shape.frame
-        return replace(shape, points=self(points, time).numpy(), fields=fields, frame=frame)
+        moved, frame = self(points, time).numpy(), self.target_frame or shape.frame
+        return replace(shape, points=moved, fields=fields, frame=frame, origin=self.target_origin)
 
 
 def frame_matrix(centre: Tensor, size: float) -> Tensor:
@@ -162,10 +173,14 @@ def frame_matrix(centre: Tensor, size: float) -> Tensor:
     return matrix
 
 
-def conversion(given: Frame | None, wanted: Frame | None) -> Tensor:
-    """Return the (4, 4) matrix between two frames: a half turn about z, if they differ."""
+def conversion(
+    given: Frame | None, wanted: Frame | None, origins: Origins = (None, None)
+) -> Tensor:
+    """Return the (4, 4) matrix between two frames: a half turn about z, and a change of origin."""
     sign = -1 if given and wanted and given != wanted else 1
-    return torch.diag(torch.tensor([sign, sign, 1, 1], dtype=torch.float64))
+    matrix = torch.diag(torch.tensor([sign, sign, 1, 1], dtype=torch.float64))
+    matrix[:3, 3] = torch.from_numpy(origin_shift(*origins, wanted or given))
+    return matrix
 
 
 def _joined(links: list[Transform]) -> Transform:

@@ -14,14 +14,14 @@ from register.deformation.transform import conversion
 from register.engine import engine_threads
 from register.engine.jit import on_compile
 from register.errors import OptionError, ShapeError, needing_memory
-from register.fitting.checks import check_kinds, in_one_frame, naming, stated_frame
+from register.fitting.checks import check_kinds, in_one_frame, naming, stated_frame, stated_origin
 from register.fitting.options import parsed
 from register.fitting.pipeline import Progress, fit_shapes
 from register.fitting.report import describe
 from register.fitting.result import Result
 from register.losses import Landmarks, Loss, Term
 from register.shapes.adapters import like
-from register.shapes.shape import Frame, Shape
+from register.shapes.shape import Frame, Origins, Shape
 
 
 @needing_memory("the fit")
@@ -60,7 +60,10 @@ def fit(
         raise ShapeError("the source and the target must have objects of the same names")
     sources = [io.load(item) for item in given_sources.values()]
     targets = [io.load(given_targets[name]) for name in given_sources]
-    sources, targets, given_marks, frames = _in_target_frame(sources, targets, _loaded(landmarks))
+    origins = stated_origin(*sources), stated_origin(*targets)
+    sources, targets, given_marks, frames = _in_target_frame(
+        sources, targets, _loaded(landmarks), origins
+    )
     files = *given_sources.values(), *given_targets.values(), *(landmarks or ())
 
     with (
@@ -78,7 +81,8 @@ def fit(
         fitted = fit_shapes(sources, targets, marks, term, chosen, tell)
         tell(0.95, "Checking the result")
         report, shapes = describe(fitted)
-    transform = _from_source_frame(fitted.transform, frames)
+    transform = _from_source_frame(fitted.transform, frames, origins)
+    shapes = [replace(shape, origin=origins[1]) for shape in shapes]
     report["alignment"]["matrix"] = transform.alignment.tolist()
     report["frames"] = {"source": transform.source_frame, "target": transform.target_frame}
     names = {"source": _label(source), "target": _label(target)}
@@ -99,23 +103,31 @@ def _loaded(landmarks: tuple[Any, Any] | None) -> list[Shape]:
 
 
 def _in_target_frame(
-    sources: list[Shape], targets: list[Shape], marks: list[Shape]
+    sources: list[Shape], targets: list[Shape], marks: list[Shape], origins: Origins
 ) -> tuple[list[Shape], list[Shape], list[Shape], tuple[Frame, Frame] | None]:
     """Convert everything, and also return the two sides' frames.
 
     What states none is in the frame of its side, else in the other side's, else in the landmarks'.
     """
     ours, theirs = (stated_frame(*side, *targets, *sources, *marks) for side in (sources, targets))
-    marks = in_one_frame(marks[:1], ours, theirs) + in_one_frame(marks[1:], theirs, theirs)
-    sources, targets = in_one_frame(sources, ours, theirs), in_one_frame(targets, theirs, theirs)
+
+    def converted(shapes: list[Shape], side: int) -> list[Shape]:
+        turned = in_one_frame(shapes, (ours, theirs)[side], theirs)
+        return [shape.from_origin(origins[side]).from_origin(origins[1]) for shape in turned]
+
+    sources, targets = converted(sources, 0), converted(targets, 1)
+    marks = converted(marks[:1], 0) + converted(marks[1:], 1)
     return sources, targets, marks, (ours, theirs) if ours and theirs else None
 
 
-def _from_source_frame(transform: Transform, frames: tuple[Frame, Frame] | None) -> Transform:
+def _from_source_frame(
+    transform: Transform, frames: tuple[Frame, Frame] | None, origins: Origins
+) -> Transform:
     """Make a transform that was fitted in the target's frame take the source's own coordinates."""
     if frames is None:
         return transform
-    return replace(transform, alignment=transform.alignment @ conversion(*frames), frames=frames)
+    alignment = transform.alignment @ conversion(*frames, origins)
+    return replace(transform, alignment=alignment, frames=frames, origins=origins)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 from register.errors import ShapeError
 from register.losses import Term
 from register.shapes.adapters import in_space
-from register.shapes.shape import Frame, Shape
+from register.shapes.shape import Frame, Origin, Shape
 
 FLAT = 1e-6  # the thickness in z, relative to the extent, of shapes that lie in a plane
 FARTHEST = 1e50  # of a coordinate, so that squared areas stay finite
@@ -47,6 +47,10 @@ def check_kinds(loss: Term, source: Shape, target: Shape) -> None:
 def stated_frame(*shapes: Shape) -> Frame | None:
     """Return the first frame that any of the shapes states."""
     return next((shape.frame for shape in shapes if shape.frame), None)
+
+
+def stated_origin(*shapes: Shape) -> Origin | None:
+    return next((shape.origin for shape in shapes if shape.origin), None)
 
 
 def in_one_frame(shapes: Sequence[Shape], own: Frame | None, wanted: Frame | None) -> list[Shape]:

@@ -37,7 +37,7 @@ def distance(
     """Return the `value` of a loss, whether it `converged`, and the lengths that it used."""
     shapes = [io.load(first), io.load(second)]
     frame = stated_frame(*shapes)
-    shapes = in_one_frame(shapes, frame, frame)
+    shapes = [each.from_origin(shapes[0].origin) for each in in_one_frame(shapes, frame, frame)]
     with naming(first, second):
         if weights is not None:
             shapes = [shape.weighted_by(weights) for shape in shapes]

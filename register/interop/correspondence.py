@@ -60,7 +60,8 @@ def correspond(transform: Transform, source: Any, target: Any) -> Correspondence
     """Move the source, and find the closest point of the target to each of its vertices."""
     source, target = io.load(source), io.load(target)
     ours = source.frame or transform.source_frame or target.frame
-    moved = transform(Shape(source.points, frame=ours)).in_frame(target.frame)
+    moved = transform(Shape(source.points, frame=ours, origin=source.origin))
+    moved = moved.in_frame(target.frame).from_origin(target.origin)
     x, y = in_space(moved.points), in_space(target.points)
     # The search is quick only if both sides come in a compact order.
     order, by_place = (

@@ -12,7 +12,7 @@ from register.interop.grid import Grid, Imagelike, framed, loaded, warn_if_apart
 from register.interop.image_files import VECTORS, is_sheared
 from register.interop.lattice import displacements
 from register.io.images import Image
-from register.shapes.shape import Frame
+from register.shapes.shape import SCANNER, Frame, origin_shift
 
 TOLERANCE = 0.09  # of the smallest voxel side; the rest of a tenth is for errors at the nodes
 MOST_DIVIDED_VOXELS = 2**26
@@ -42,7 +42,7 @@ def displacement_field(
     if divide is not None and not (isinstance(divide, int) and divide > 0):
         raise OptionError(f"divide must be a positive count, not {divide!r}")
     transform = framed(transform, frame, reference)
-    coarse = Grid.of(reference, transform.source_frame)
+    coarse = Grid.of(reference, transform.source_frame, transform.source_origin)
     warn_if_apart(transform, coarse, "reference")
     voxel, factors = coarse.spacing.min(), np.full(3, divide or 1)
     while True:
@@ -81,11 +81,13 @@ def _interpolation_errors(field: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def _into_lps(field: np.ndarray, grid: Grid, transform: Transform) -> None:
-    """The two ends of each vector may be in different frames."""
+    """The two ends of each vector may be in different frames, with different origins."""
     start, end = (
         conversion(frame, "LPS").diag()[:3].numpy()
         for frame in (transform.source_frame, transform.target_frame)
     )
+    shift = origin_shift(transform.target_origin, SCANNER, "LPS")
+    shift -= origin_shift(transform.source_origin, SCANNER, "LPS")
     for slab, centres in zip(field, grid.planes(), strict=True):
         points = centres.reshape(slab.shape)
-        slab[:] = (points + slab) * end - points * start
+        slab[:] = (points + slab) * end - points * start + shift

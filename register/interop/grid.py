@@ -13,7 +13,7 @@ from register.deformation import Transform
 from register.deformation.transform import conversion
 from register.errors import OptionError, ResultWarning, ShapeError
 from register.io.images import Image, read_image
-from register.shapes.shape import Frame
+from register.shapes.shape import SCANNER, Frame, Origin
 
 MOST_VOXELS = 2**28
 Imagelike = Image | str | os.PathLike[str]
@@ -24,9 +24,10 @@ class Grid(NamedTuple):
     affine: np.ndarray  # (4, 4), from indices to coordinates
 
     @classmethod
-    def of(cls, image: Image, frame: Frame | None) -> "Grid":
+    def of(cls, image: Image, frame: Frame | None, origin: Origin | None = None) -> "Grid":
         """Return an image's grid, with coordinates in the given frame."""
-        return cls(image.voxels.shape[:3], conversion("RAS", frame).numpy() @ image.affine)
+        from_scanner = conversion("RAS", frame, (SCANNER, origin)).numpy()
+        return cls(image.voxels.shape[:3], from_scanner @ image.affine)
 
     @property
     def spacing(self) -> np.ndarray:

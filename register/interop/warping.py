@@ -40,7 +40,8 @@ def warp_image(
 
     image, reference = loaded(image), loaded(reference)
     transform = framed(transform, frame, image)
-    given, grid = Grid.of(image, transform.source_frame), Grid.of(reference, transform.target_frame)
+    given = Grid.of(image, transform.source_frame, transform.source_origin)
+    grid = Grid.of(reference, transform.target_frame, transform.target_origin)
     is_nearest = chosen_interpolation(image, interpolation) == "nearest"
     dtype = image.voxels.dtype if is_nearest else np.result_type(image.voxels, np.float32)
     if dtype.kind != "f" and not np.iinfo(dtype).min <= outside <= np.iinfo(dtype).max:

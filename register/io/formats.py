@@ -29,7 +29,7 @@ from register.io import (
 from register.io.guards import blaming, check_points, first_bytes
 from register.paths import IMAGE_EXTENSIONS, extension_of, file_of, labels_of
 from register.shapes.adapters import as_shape
-from register.shapes.shape import Shape
+from register.shapes.shape import SCANNER, Shape
 
 
 class Format(NamedTuple):
@@ -60,6 +60,8 @@ FORMATS = {
     ".npy": Format(npy.read, npy.write),
     **dict.fromkeys(IMAGE_EXTENSIONS, Format(label_maps.read)),
 }
+
+_IN_SCANNER = {".trk", ".tck", ".fcsv", ".mrk.json", *IMAGE_EXTENSIONS}  # by their definition
 
 # First bytes that give a mislabelled file away, by the extension that it should end with.
 _SIGNATURES = {
@@ -96,10 +98,10 @@ def read(path: str | os.PathLike[str], labels: Iterable[int | str] | int | None 
         raise OptionError(f"{file}: labels can be chosen only in a label map")
     # Arithmetic on the numbers of a damaged file may overflow before they are refused.
     with blaming(file), np.errstate(all="ignore"):
-        reader = FORMATS[_extension_to_read(file, first_bytes(file))].read
-        shape = reader(file) if chosen is None else label_maps.read(file, chosen)
+        extension = _extension_to_read(file, first_bytes(file))
+        shape = FORMATS[extension].read(file) if chosen is None else label_maps.read(file, chosen)
         check_points(len(shape.points))
-        return shape
+        return shape.from_origin(SCANNER if extension in _IN_SCANNER else None)
 
 
 def load(item: Any) -> Shape:
@@ -122,7 +124,7 @@ def write(shape: Any, path: str | os.PathLike[str]) -> None:
         if writer is None:
             raise ShapeError(f"a shape cannot be written as {extension}; use {', '.join(writable)}")
         with replacing(path) as temporary:
-            writer(shape, temporary)
+            writer(shape.from_origin(SCANNER if extension in _IN_SCANNER else None), temporary)
 
 
 def _label_names(labels: Any) -> list[str]:

@@ -3,16 +3,24 @@
 import re
 import struct
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from register.errors import ShapeError
 from register.io.guards import check_claim, check_points, damaged, parsing
 from register.io.precision import require_float32
 from register.shapes.adapters import in_space
-from register.shapes.shape import Shape
+from register.shapes.shape import SCANNER, Origin, Shape
 
 MAGIC = b"\xff\xff\xfe"
 _NAME = re.compile(r"[lr]h\..+|.+\.(white|pial|inflated|orig|smoothwm|sphere|midthickness)")
+
+_IN_SCANNER = struct.pack(">2i", 2, 1)  # the tag "useRealRAS", turned on
+_GEOMETRY = re.compile(
+    rb"valid = 1.*\n(?:.*\n){3}xras *=(.*)\nyras *=(.*)\nzras *=(.*)\ncras *=(.*)"
+)
+_CONFORMED = [[-1, 0, 0], [0, 0, -1], [0, 1, 0]]  # the axes of the volumes that FreeSurfer works in
 
 
 class Footer(NamedTuple):
@@ -24,6 +32,17 @@ def is_named(path: Path, shape: Shape) -> bool:
     """Tell whether a name without a known extension asks for this format."""
     came_as = isinstance(shape.extras, Footer) and path.suffix in ("", shape.extras.suffix)
     return came_as or bool(_NAME.fullmatch(path.name.lower()))
+
+
+def surface_origin(geometry: list[list[Any]]) -> Origin | None:
+    """Return `c_ras`, given a volume's three axes and then that centre.
+
+    Only for a conformed volume do a surface's coordinates differ from the scanner's by it alone.
+    """
+    with parsing("a FreeSurfer surface"):
+        *axes, centre = np.array(geometry, float).reshape(4, 3)
+    is_usable = np.allclose(axes, _CONFORMED, atol=1e-3) and np.isfinite(centre).all()
+    return tuple(centre.tolist()) if is_usable else None
 
 
 def read(path: Path) -> Shape:
@@ -39,7 +58,8 @@ def read(path: Path) -> Shape:
     check_claim(end, "bytes", len(content))
     with parsing("a FreeSurfer surface"):
         points, triangles = read_geometry(path)
-    return Shape(points, triangles, frame="RAS", extras=Footer(content[end:], path.suffix))
+    footer = Footer(content[end:], path.suffix)
+    return Shape(points, triangles, frame="RAS", extras=footer, origin=_origin(footer.tags))
 
 
 def write(shape: Shape, path: Path) -> None:
@@ -47,9 +67,20 @@ def write(shape: Shape, path: Path) -> None:
 
     if shape.kind != "surface":
         raise ShapeError(f"FreeSurfer's format holds only triangles, not {shape.kind}; use .vtk")
+    tags = shape.extras.tags if isinstance(shape.extras, Footer) else b""
+    if tags.startswith(_IN_SCANNER):
+        shape = shape.from_origin(SCANNER)
+    elif shape.origin and _origin(tags) not in (None, shape.origin):
+        tags = re.sub(rb"cras *=.*", b"cras   = %r %r %r" % shape.origin, tags, count=1)
     points = in_space(shape.in_frame("RAS").points)
     require_float32(points, "FreeSurfer's format")
     write_geometry(path, points, shape.triangles, create_stamp="created by register")
-    if isinstance(shape.extras, Footer):
-        with path.open("ab") as file:
-            file.write(shape.extras.tags)
+    with path.open("ab") as file:
+        file.write(tags)
+
+
+def _origin(tags: bytes) -> Origin | None:
+    if tags.startswith(_IN_SCANNER):
+        return SCANNER
+    geometry = _GEOMETRY.search(tags)
+    return surface_origin([row.split() for row in geometry.groups()]) if geometry else None

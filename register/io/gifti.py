@@ -6,6 +6,7 @@ import gzip
 import io
 import math
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -14,13 +15,16 @@ import numpy as np
 
 from register.errors import ShapeError
 from register.io.columns import numeric, unused_name
+from register.io.freesurfer import surface_origin
 from register.io.guards import MOST_BYTES, check_bytes, damaged, length_of, parsing
 from register.io.precision import fits_float32
 from register.shapes.adapters import in_space
 from register.shapes.normals import are_unit
-from register.shapes.shape import NORMALS, Shape
+from register.shapes.shape import NORMALS, SCANNER, Origin, Shape
 
 _POINTSET, _TRIANGLE, _VECTOR = 1008, 1009, 1007  # NIfTI's intent codes
+_SCANNER_SPACE = 1  # NIfTI's code
+_GEOMETRY = [[f"VolGeom{row}_{axis}" for axis in "RAS"] for row in "XYZC"]  # FreeSurfer's keys
 _MOST_AXES = 6
 _BEST_COMPRESSION = 200  # coordinates alone keep a real file far below this
 
@@ -62,8 +66,8 @@ def read(path: Path) -> Shape:
         if is_field and array.intent not in (_POINTSET, _TRIANGLE):
             names[i] = unused_name(_name(array), fields)
             fields[names[i]] = array.data
-    extras = Document(image, names)
-    return Shape(shape.points, shape.triangles, fields=fields, frame="RAS", extras=extras)
+    origin = _origin(image.get_arrays_from_intent(_POINTSET)[0])
+    return replace(shape, fields=fields, frame="RAS", extras=Document(image, names), origin=origin)
 
 
 def write(shape: Shape, path: Path) -> None:
@@ -79,7 +83,7 @@ def _serialised(shape: Shape) -> bytes:
 
     if shape.kind == "curves":
         raise ShapeError("GIFTI holds no curves; use .vtk, .trk or .tck")
-    shape = shape.in_frame("RAS")
+    shape = _agreeing_with_header(shape.in_frame("RAS"))
     points, fields = in_space(shape.points), numeric(shape.fields)
     # The standard has no float64, but nibabel reads it.
     points = points.astype(np.float32) if fits_float32(points) else points
@@ -104,6 +108,29 @@ def _serialised(shape: Shape) -> bytes:
         arrays.append(array(_storable(values), intent, meta={"Name": name}))
     image.darrays = arrays
     return image.to_xml(mode="force")
+
+
+def _origin(vertices: Any) -> Origin | None:
+    if vertices.coordsys.dataspace == _SCANNER_SPACE:
+        return SCANNER
+    if not all(key in vertices.meta for row in _GEOMETRY for key in row):
+        return None
+    return surface_origin([[vertices.meta[key] for key in row] for row in _GEOMETRY])
+
+
+def _agreeing_with_header(shape: Shape) -> Shape:
+    """Give the header the origin from which a moved shape is now measured."""
+    if not (isinstance(shape.extras, Document) and shape.origin):
+        return shape
+    extras = copy.deepcopy(shape.extras)
+    (vertices,) = extras.image.get_arrays_from_intent(_POINTSET)
+    stated = _origin(vertices)
+    if stated in (None, shape.origin) or vertices.coordsys.dataspace == _SCANNER_SPACE:
+        return shape.from_origin(stated)
+    vertices.meta.update(zip(_GEOMETRY[3], map(repr, shape.origin), strict=True))
+    if vertices.coordsys.xformspace == _SCANNER_SPACE:
+        vertices.coordsys.xform = np.column_stack([np.eye(4, 3), [*shape.origin, 1]])
+    return replace(shape, extras=extras)
 
 
 def _storable(values: np.ndarray) -> np.ndarray:

@@ -9,6 +9,9 @@ from register.errors import ShapeError
 
 NORMALS = "Normals"  # the point field that turns with the shape when it is deformed
 Frame = Literal["LPS", "RAS"]
+Origin = tuple[float, ...]  # where the zero of some coordinates lies in the scanner's RAS
+Origins = tuple[Origin | None, Origin | None]  # of a source and a target
+SCANNER: Origin = (0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,7 @@ class Shape:
     frame : the anatomical axes that the file states, if any
     extras : what else the file held, such as materials or a header, for its own format's writer
         Like `dataset`, it is dropped from a copy that has other cells or another count of points.
+    origin : the scanner's own, or FreeSurfer's `c_ras`, if the file says which
     """
 
     points: np.ndarray
@@ -38,6 +42,7 @@ class Shape:
     dataset: Any = field(default=None, repr=False)
     frame: Frame | None = None
     extras: Any = field(default=None, repr=False)
+    origin: Origin | None = None
     _kept_for: tuple[Any, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
@@ -86,6 +91,13 @@ class Shape:
         points = self.points * half_turn[: self.dimension]
         return replace(self, points=points, fields=fields, frame=frame)
 
+    def from_origin(self, origin: Origin | None) -> "Shape":
+        """Return the same shape measured from another origin, as `in_frame` does for its axes."""
+        if origin is None or origin == self.origin:
+            return self
+        shift = origin_shift(self.origin, origin, self.frame)[: self.dimension]
+        return replace(self, points=self.points + shift, origin=origin)
+
     def weighted_by(self, name: str) -> "Shape":
         """Return the same shape with one of its point fields as weights."""
         return replace(self, weights=self.numbers(name))
@@ -99,6 +111,13 @@ class Shape:
         if not np.isfinite(values).all():
             raise ShapeError(f"the point field {name!r} has a value that is not finite")
         return values
+
+
+def origin_shift(given: Origin | None, wanted: Origin | None, frame: Frame | None) -> np.ndarray:
+    """Return what to add to coordinates in `frame`: nothing, unless both origins are known."""
+    if given is None or wanted is None:
+        return np.zeros(3)
+    return np.subtract(given, wanted) * ([-1, -1, 1] if frame == "LPS" else 1)
 
 
 def _numbers(values: Any, name: str) -> np.ndarray:
