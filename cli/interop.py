@@ -80,16 +80,20 @@ def export(
 
     interop.image_files.check_extension(output)
     mapping = loaded(transform, inverse=inverse)
+    grid = interop.read_image(reference)
     with showing_warnings():
-        field = interop.displacement_field(
-            mapping, reference, time=time, divide=divide, frame=frame
-        )
+        field = interop.displacement_field(mapping, grid, time=time, divide=divide, frame=frame)
     interop.write_image(field, output)
     start, end = ("target", "source") if inverse else ("source", "target")
     typer.echo(
         f"Wrote {' x '.join(map(str, field.voxels.shape[:3]))} vectors to {output}. They take "
         f"points from the {start} to the {end}, and resample the {end}'s images onto the {start}."
     )
+    if not divide and field.voxels.shape[:3] != grid.voxels.shape[:3]:
+        typer.echo(
+            "The grid is finer than the reference's, to keep points within a tenth of a voxel. "
+            "To resample images only, --divide 1 is enough."
+        )
     note_frame(mapping, frame)
 
 

@@ -39,7 +39,7 @@ def write_folder(
                 with writing(folder / name):
                     (staged / name).parent.mkdir(parents=True, exist_ok=True)
                     write(staged / name)
-                    record[name] = _digest(staged / name)
+                    record[name] = digest_of(staged / name)
             except FileError as error:
                 raise FileError(str(error).replace(str(staged), str(folder))) from error
         (staged / RECORD).write_text(json.dumps({"version": 1, "sha256": record}, indent=2))
@@ -64,19 +64,21 @@ def _plan(
     folder: Path, names: list[str], force: bool, inputs: Inputs
 ) -> tuple[list[str], dict[str, str]]:
     """Return the files that make way for `names`, and the part of the record that still holds."""
-    record = _recorded(folder)
+    record = recorded(folder)
     outdated = [name for name in names if os.path.exists(folder / name)]  # noqa: PTH110
     for name in outdated:
         if name not in record and not (folder / name).is_dir():
-            advice = "even --force leaves it; move it, or choose another folder"
-            raise FileError(f"{folder / name}: already exists and is not our output, so {advice}")
+            raise FileError(
+                f"{folder / name}: already exists and is not our output according to {RECORD}, "
+                "so even --force leaves it; delete or move it, or choose another folder"
+            )
     if next(iter(record), None) in names:
         with writing(folder):  # a file that has been edited since is the user's
             outdated += [
                 name
                 for name, digest in record.items()
                 if name not in names and (folder / name).is_file()
-                if _digest(folder / name) == digest
+                if digest_of(folder / name) == digest
             ]
         record = {}
     _check_replaceable([folder / name for name in outdated], force, inputs)
@@ -106,7 +108,8 @@ def _probe(folder: Path) -> None:
             Path(trial, whole.relative_to(existing)).mkdir(parents=True, exist_ok=True)
 
 
-def _recorded(folder: Path) -> dict[str, str]:
+def recorded(folder: Path) -> dict[str, str]:
+    """Return the digest of each file that was written in the folder, by name."""
     try:
         digests = json.loads((folder / RECORD).read_bytes())["sha256"].items()
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
@@ -118,6 +121,9 @@ def _recorded(folder: Path) -> dict[str, str]:
     }
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+_recorded, _digest = recorded, digest_of  # as `population` imports

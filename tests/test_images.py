@@ -73,12 +73,14 @@ def test_itk_moves_points_as_we_do(frames, options, meant, name):
     ours = transform.inverse() if "inverse" in options else transform
     assert itk_error(name, image, ours, meant) < 0.1
     assert sitk.ReadImage(name).GetSize() == image.GetSize()
+    assert "finer" not in done.stdout
     assert done.stderr == "" and ("stated no frame" in done.stdout) == (not frames and not options)
 
 
 def test_a_grid_too_coarse_for_a_real_fit_is_divided():
     transform, image = make.fitted("surface").transform, oblique("grid.nii", np.zeros((20, 26, 9)))
-    interop.write_image(interop.displacement_field(transform, "grid.nii"), "divided.nii")
+    transform.save("t.npz")
+    assert "finer" in run("export", "t.npz", "--reference", "grid.nii", "-o", "divided.nii").stdout
     with pytest.warns(ResultWarning, match="voxels off"):
         interop.write_image(interop.displacement_field(transform, "grid.nii", divide=1), "own.nii")
     divided, own = (itk_error(n, image, transform, ["RAS"] * 2) for n in ("divided.nii", "own.nii"))

@@ -135,7 +135,8 @@ def test_stl_keeps_attributes_and_the_vertices_of_collapsed_facets(tmp_path):
 
 def test_stl_never_rounds_two_vertices_into_one(tmp_path):
     write(Shape([[1, 0], [1 + 1e-12, 0], [0, 1]], [[0, 1, 2]]), tmp_path / "a.stl")
-    assert len(read(tmp_path / "a.stl").points) == 3
+    assert len(read(tmp_path / "a.stl").points) == pv.read(tmp_path / "a.stl").n_points == 3
+    assert_allclose(read(tmp_path / "a.stl").points[:2], [[1, 0, 0]] * 2, atol=2e-7)
 
 
 def test_glb_meshes_are_where_the_scene_puts_them(files):
@@ -220,6 +221,19 @@ def test_far_coordinates_keep_their_precision_or_are_refused(tmp_path, extension
     else:
         write(shape, path)
         assert_array_equal(read(path).points, shape.points)
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        ("a.vtk", "# vtk DataFile Version 3.0\nfar\nASCII\nDATASET POLYDATA\nPOINTS 5 float"),
+        ("a.ply", "ply\nformat ascii 1.0\nelement vertex 5\n{0} x\n{0} y\n{0} z\nend_header"),
+    ],
+)
+def test_far_text_keeps_more_digits_than_it_declares(tmp_path, name, header):
+    points = 1e6 + POINTS / 7
+    np.savetxt(tmp_path / name, points, header=header.format("property float"), comments="")
+    assert_array_equal(read(tmp_path / name).points, points)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,8 @@ def read_text(tmp_path):
         "1,1.5,-2.25,1000.5\n2,4,5.5,6\n",
         ",0,1,2\n0,1.5,-2.25,1000.5\n1,4,5.5,6\n",
         '"","V1","V2","V3"\n"7",1.5,-2.25,1000.5\n"9",4,5.5,6\n',
+        '"x" "y" "z"\n"1" 1.5 -2.25 1000.5\n"2" 4 5.5 6\n',
+        "PosX,PosY,PosZ,MaxT\n1.5,-2.25,1000.5,0\n4,5.5,6,1\n",
         "pos_z,id,pos_x,pos_y\n1000.5,7,1.5,-2.25\n6,9,4,5.5\n",
         "Points:0,Points:1,Points:2,t\n1.5,-2.25,1000.5,0\n4,5.5,6,1\n",
         "x,y,z\n[mm],[mm],[mm]\n1.5,-2.25,1000.5\n4,5.5,6\n",
@@ -51,6 +53,13 @@ def test_two_coordinates_give_a_flat_shape_and_the_rest_are_fields(read_text):
     assert shape.fields["code"].tolist() == ["007", "012"]
     assert shape.weighted_by("weight").weights.tolist() == [0.5, 1.5]
     np.testing.assert_array_equal(shape.fields["age"], [30, np.nan])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt", "a.xyz"])
+def test_empty_text_keeps_its_column(tmp_path, name):
+    fields = {"label": ["", "left eye"], "depth": [0.5, 2.5]}
+    write(Shape(POINTS, fields={key: np.array(v) for key, v in fields.items()}), tmp_path / name)
+    assert {key: v.tolist() for key, v in read(tmp_path / name).fields.items()} == fields
 
 
 def test_between_semicolons_a_comma_marks_decimals(read_text):

@@ -75,7 +75,7 @@ def fit(
     ):
         for ours, theirs in zip(sources, targets, strict=True):
             check_kinds(term, ours, theirs)
-        marks = _landmarks(given_marks, term, sources, targets)
+        marks = paired_landmarks(given_marks, term, sources, targets)
         if marks and not term.paired:
             term = term + Landmarks()
         fitted = fit_shapes(sources, targets, marks, term, chosen, tell)
@@ -145,7 +145,7 @@ def _telling(progress: Progress | None) -> Iterator[Progress]:
         yield tell
 
 
-def _landmarks(
+def paired_landmarks(
     given: list[Shape], loss: Term, sources: list[Shape], targets: list[Shape]
 ) -> tuple[Shape, Shape] | None:
     """Return the landmarks given or, for a loss that needs some, the shapes' own vertices."""
@@ -168,3 +168,6 @@ def _label(item: Any) -> Any:
     if isinstance(item, dict):
         return {str(name): _label(value) for name, value in item.items()}
     return os.fspath(item) if isinstance(item, str | os.PathLike) else type(item).__name__
+
+
+_landmarks = paired_landmarks  # as `population` imports

@@ -53,7 +53,7 @@ def _vertex_normals(model: Wavefront) -> np.ndarray | None:
     vertex, _, normal = model.corners.T - 1
     if not len(vertex):
         return model.normals if len(model.normals) == len(model.vertices) else None
-    if (normal < 0).any():
+    if not len(model.normals) or (normal < 0).any():
         return None
     normals = np.zeros((len(model.vertices), 3))
     normals[vertex] = model.normals[normal]

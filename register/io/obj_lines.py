@@ -39,8 +39,10 @@ def parse(text: bytes) -> Wavefront:
     is_cell = lines.starting(b"f") | is_line
     corners, offsets = _corners(lines.values(is_cell))
     for column, which, name in zip(corners.T, chosen, ("vertex", "vt", "vn"), strict=True):
-        so_far = np.repeat(np.cumsum(which)[is_cell], np.diff(offsets))
-        _resolve(column, so_far, which.sum(), name)
+        fewest = 1 if name == "vertex" else 0
+        if column.min(initial=1) < fewest or column.max(initial=0) > which.sum():
+            so_far = np.repeat(np.cumsum(which)[is_cell], np.diff(offsets))
+            _resolve(column, so_far, which.sum(), name)
     others = np.flatnonzero(~np.any([*chosen, is_cell], axis=0))
     before = np.cumsum(is_cell)[others].tolist()
     return Wavefront(

@@ -13,7 +13,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from register.errors import ShapeError
+from register.io.columns import AXES
 from register.io.guards import check_points, printable
+from register.io.precision import may_have_lost_digits
 from register.io.ragged import Ragged, side_by_side, spans
 from register.io.text import numbers
 
@@ -133,7 +135,11 @@ def _text_columns(element: _Element, lines: Ragged) -> Columns:
         return converted
 
     # MeshLab's rows may hold more than is declared, so it is no fault to end early.
-    return _gather(element, lines.offsets, take, lambda kind: 1)[0]
+    columns = _gather(element, lines.offsets, take, lambda kind: 1)[0]
+    scalars = [p.name for p in element.properties[:3] if p.size_type is None]
+    if scalars == list(AXES) and may_have_lost_digits(points := lines.table(3)):
+        columns |= dict(zip(AXES, points.T, strict=True))
+    return columns
 
 
 def _binary_columns(

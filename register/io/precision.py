@@ -14,6 +14,12 @@ def fits_float32(points: np.ndarray, share: float = 1e-5, length: float = 1e-4) 
     return bool(rounding <= max(share * np.ptp(points, axis=0).max(), length))
 
 
+def may_have_lost_digits(points: np.ndarray) -> bool:
+    """Tell whether float32 is too coarse here. Text that declares it often holds more digits."""
+    step = np.spacing(np.float32(np.abs(points).max()))
+    return bool(step > 1e-5 * np.ptp(points, axis=0).max())
+
+
 def require_float32(points: np.ndarray, kind: str) -> None:
     if not fits_float32(points):
         raise ShapeError(

@@ -56,11 +56,10 @@ def write(shape: Shape, path: Path) -> None:
     corners = points[kept.triangles]
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(np.finfo(float).tiny)
-    if fits_float32(points, share=1e-6, length=0) and _count(points.astype(np.float32)) == _count(
-        points
-    ):
+    if fits_float32(points, share=1e-6, length=0):
         facets = np.empty(len(corners), _FACET)
-        facets["normal"], facets["corners"], facets["attribute"] = normals, corners, kept.attributes
+        facets["normal"], facets["attribute"] = normals, kept.attributes
+        facets["corners"] = _rounded_apart(points)[kept.triangles]
         title = f"{statement(shape)} ".encode() + kept.colour
         count = len(facets).to_bytes(4, "little")
         path.write_bytes(title.ljust(_TITLE_BYTES) + count + facets.tobytes())
@@ -100,6 +99,12 @@ def _welded(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return corners[first[order]], np.argsort(order)[labels.ravel()]
 
 
-def _count(points: np.ndarray) -> int:
-    """Count distinct points: two that rounding made equal would be welded when read."""
-    return len(_welded(points)[0])
+def _rounded_apart(points: np.ndarray) -> np.ndarray:
+    """Round to float32, a last digit apart where every reader would weld two vertices into one."""
+    distinct, labels = _welded(points)
+    rounded = distinct.astype(np.float32)
+    while len((found := _welded(rounded))[0]) < len(rounded):
+        order = np.argsort(found[1], kind="stable")
+        ranks = np.arange(len(order)) - np.searchsorted(found[1][order], found[1][order])
+        rounded[order, 0] += ranks * np.spacing(np.abs(rounded).max())
+    return rounded[labels]

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from csv import QUOTE_NONNUMERIC
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -66,11 +67,11 @@ def write_xyz(shape: Shape, path: Path) -> None:
 
 
 def _shape(table: Table, axes: list[int]) -> Shape:
-    mark = _decimal_mark(table, axes)
+    mark = decimal_mark(table, axes)
     points = np.column_stack([_coordinates(table, i, mark) for i in axes])
     others: dict[str, np.ndarray] = {}
     for i, cells in enumerate(table.columns):
-        name = _unescaped(table.header[i]) if table.header else ""
+        name = unescaped(table.header[i]) if table.header else ""
         if i not in axes and (name or any(cells)):
             others[unused_name(name or f"column_{i + 1}", others)] = _field(cells, mark)
     frame = stated_frame(table.header)
@@ -91,7 +92,9 @@ def _write(shape: Shape, path: Path, separator: str, with_header: bool = True) -
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")
         if with_header:  # readers of XYZ files skip a comment
-            writer.writerow(["#"] * (separator == " ") + list(map(_escaped, columns)))
+            writer.writerow(["#"] * (separator == " ") + list(map(escaped, columns)))
+        if separator == " " and len(numeric(columns)) < len(columns):  # or empty text is no cell
+            writer = csv.writer(file, delimiter=" ", lineterminator="\n", quoting=QUOTE_NONNUMERIC)
         for start in range(0, len(shape.points), _ROWS_AT_ONCE):
             cells = (_cells(values[start : start + _ROWS_AT_ONCE]) for values in columns.values())
             writer.writerows(zip(*cells, strict=True))
@@ -101,18 +104,18 @@ def _cells(values: np.ndarray) -> list[Any]:
     if values.dtype.kind in "biu" or values.dtype == np.float64:
         return (values.astype(np.uint8) if values.dtype == bool else values).tolist()
     cells = values.astype(str).tolist()
-    return cells if values.dtype.kind == "f" else list(map(_escaped, cells))
+    return cells if values.dtype.kind == "f" else list(map(escaped, cells))
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     return text.removeprefix("'") if _FORMULA.match(text) else text
 
 
-def _decimal_mark(table: Table, axes: list[int]) -> str:
+def decimal_mark(table: Table, axes: list[int]) -> str:
     """Return the decimal mark of the coordinates: 1,234 alone could have either."""
     if not any("," in "".join(table.columns[i]) for i in axes):
         return "."
@@ -162,4 +165,7 @@ def _field(cells: Sequence[str], mark: str) -> np.ndarray:
         for candidate in (mark, *".,"):
             if all(is_number(cell, candidate) for cell in filled):
                 return np.array([to_float(cell, candidate) if cell else np.nan for cell in cells])
-    return text_field([_unescaped(cell) for cell in cells] if "'" in text else cells)
+    return text_field([unescaped(cell) for cell in cells] if "'" in text else cells)
+
+
+_escaped, _unescaped, _decimal_mark = escaped, unescaped, decimal_mark  # as `population` imports

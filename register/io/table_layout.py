@@ -51,7 +51,7 @@ def parse(text: str) -> Table:
 def _parse_lines(lines: list[str]) -> Table:
     try:
         separator = _separator(lines)
-        rows = list(_rows(lines, separator))
+        rows = list(split_rows(lines, separator))
     except csv.Error as error:
         raise ShapeError(f"this is not a table ({error})") from None
     header, rows = _split_off_header(rows)
@@ -66,6 +66,8 @@ def _parse_lines(lines: list[str]) -> Table:
     if header and re.fullmatch(r"#+|//", header[0]) and separator == " ":
         header = header[1:]  # NumPy's "# x y z"
     width = max(len(row.cells) for row in rows)
+    if header and separator in " \t" and _have_row_names(rows, len(header)):
+        header = ["", *header]
     if header and width > len(header):
         row = next(row for row in rows if len(row.cells) > len(header))
         raise ShapeError(
@@ -78,7 +80,7 @@ def _parse_lines(lines: list[str]) -> Table:
     return Table(separator, header, [row.line for row in rows], columns)
 
 
-def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     if separator == " ":
         lines = (line.replace("\t", " ") for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -93,7 +95,7 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
 def _separator(lines: list[str]) -> str:
     """Return the first separator that yields rows of numbers, preferring rows of nothing else."""
     samples = {
-        separator: [row.cells for row in islice(_rows(lines, separator), SAMPLE_ROWS)]
+        separator: [row.cells for row in islice(split_rows(lines, separator), SAMPLE_ROWS)]
         for separator in _SEPARATORS
     }
     data = {separator: list(filter(_is_data, rows)) for separator, rows in samples.items()}
@@ -126,6 +128,14 @@ def _split_off_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
     return [], rows[start:]
 
 
+def _have_row_names(rows: list[Row], named: int) -> bool:
+    """R's `write.table` numbers the rows, and gives that column no place in the header."""
+    return all(
+        len(cells) == named + 1 and cells[0] == str(count)
+        for count, (_, cells) in enumerate(rows, start=1)
+    )
+
+
 def _is_data(cells: list[str]) -> bool:
     return sum(map(is_number, cells)) >= 2
 
@@ -137,3 +147,6 @@ def _all_numbers(cells: list[str]) -> bool:
 def _is_comment(cells: list[str]) -> bool:
     """Tell a comment from a point with a label such as "#12"."""
     return cells[0].startswith("#") and not (re.match(r"#\S", cells[0]) and _is_data(cells))
+
+
+_rows = split_rows  # as `population` imports

@@ -42,7 +42,8 @@ def _axis_matches(header: list[str], axis: str) -> tuple[list[int], bool]:
 def _words(name: str) -> list[str]:
     """Split a column's name into lower-case words, without any unit in brackets."""
     name = re.sub(r"^Points[:_]([012])$", lambda match: AXES[int(match[1])], name)  # ParaView
-    return re.findall(r"[^\W_]+", re.sub(r"\(.*\)|\[.*\]", "", name[:200]).lower())
+    name = re.sub(r"(?<=[a-z])([XYZ])\b", r" \1", name[:200])  # PosX
+    return re.findall(r"[^\W_]+", re.sub(r"\(.*\)|\[.*\]", "", name).lower())
 
 
 def names_axes(cells: list[str]) -> bool:

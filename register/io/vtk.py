@@ -12,6 +12,7 @@ from register.errors import ShapeError
 from register.io import vtk_claims
 from register.io.frames import frame_in, statement
 from register.io.guards import check_points, damaged, parsing, printable
+from register.io.precision import may_have_lost_digits
 from register.shapes.adapters import SPACE, as_shape, to_dataset
 from register.shapes.shape import Shape
 from register.shapes.vtk_cells import to_polydata
@@ -20,10 +21,18 @@ _OUTPUT_WINDOW_LOCK = threading.Lock()  # VTK has one output window for the whol
 
 
 def read_legacy(path: Path) -> Shape:
-    from vtkmodules.vtkIOLegacy import vtkDataSetReader
-
     content = path.read_bytes()
     vtk_claims.check_legacy(content)
+    shape = _read_legacy(path, content)
+    if vtk_claims.is_text(content) and may_have_lost_digits(shape.points):
+        shape = _read_legacy(path, re.sub(rb"(?i)(\n *points +\d+ +)float", rb"\1double", content))
+    title = b"".join(content[:1024].split(b"\n")[1:2])
+    return replace(shape, frame=frame_in(title) or shape.frame)
+
+
+def _read_legacy(path: Path, content: bytes) -> Shape:
+    from vtkmodules.vtkIOLegacy import vtkDataSetReader
+
     reader: Any = vtkDataSetReader()  # its stubs omit that it takes bytes
     # By default only the first array of each kind is read.
     for kind in ("Scalars", "ColorScalars", "Vectors", "Normals", "Tensors", "TCoords", "Fields"):
@@ -33,9 +42,7 @@ def read_legacy(path: Path) -> Shape:
         # If text ends right after a number, VTK silently leaves the missing values uninitialised.
         reader.SetInputString(content + b"\n")
         reader.ReadFromInputStringOn()
-    shape = _read(reader, "a legacy VTK")
-    title = b"".join(content[:1024].split(b"\n")[1:2])
-    return replace(shape, frame=frame_in(title) or shape.frame)
+    return _read(reader, "a legacy VTK")
 
 
 def read_vtp(path: Path) -> Shape:

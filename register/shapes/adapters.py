@@ -87,8 +87,8 @@ def _is_a(obj: Any, library: str, *classes: str) -> bool:
 
 def _not_a_shape(obj: Any) -> ShapeError:
     return ShapeError(
-        f"a {type(obj).__name__} is not a shape: "
-        "give an array or tensor of points, a PyVista dataset, or a trimesh mesh or point cloud"
+        f"a {type(obj).__name__} is not a shape: give an array or tensor of points, "
+        "a PyVista dataset, a trimesh mesh or point cloud, or what register.read returns"
     )
 
 
