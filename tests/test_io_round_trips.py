@@ -250,3 +250,17 @@ def test_far_text_keeps_more_digits_than_it_declares(tmp_path, name, header):
 def test_a_format_that_cannot_hold_a_shape_says_so(tmp_path, shape, name, cause):
     with pytest.raises(FileError, match=cause):
         write(shape, tmp_path / name)
+
+
+@pytest.mark.parametrize("extension", [name for name in FORMATS if FORMATS[name].write])
+def test_a_disk_that_fills_at_the_last_bytes_leaves_the_earlier_file(tmp_path, extension):
+    resource, path = pytest.importorskip("resource"), tmp_path / f"a{extension}"
+    write(shape_for(extension), path)
+    earlier, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(FileError, match=r"cannot be written: .*(too large|disk)"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier) - 1, limits[1]))
+        try:
+            write(shape_for(extension), path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == earlier and list(tmp_path.iterdir()) == [path]

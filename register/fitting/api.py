@@ -124,9 +124,8 @@ def _from_source_frame(
     transform: Transform, frames: tuple[Frame, Frame] | None, origins: Origins
 ) -> Transform:
     """Make a transform that was fitted in the target's frame take the source's own coordinates."""
-    if frames is None:
-        return transform
-    alignment = transform.alignment @ conversion(*frames, origins)
+    ours, theirs = frames or (None, None)
+    alignment = transform.alignment @ conversion(ours, theirs, origins)
     return replace(transform, alignment=alignment, frames=frames, origins=origins)
 
 

@@ -1,4 +1,4 @@
-"""FreeSurfer's triangle surfaces, such as `lh.white`, through nibabel."""
+"""FreeSurfer's triangle surfaces, such as `lh.white`, read through nibabel."""
 
 import re
 import struct
@@ -63,8 +63,7 @@ def read(path: Path) -> Shape:
 
 
 def write(shape: Shape, path: Path) -> None:
-    from nibabel.freesurfer import write_geometry
-
+    """Written here because nibabel may not notice that the disk is full."""
     if shape.kind != "surface":
         raise ShapeError(f"FreeSurfer's format holds only triangles, not {shape.kind}; use .vtk")
     tags = shape.extras.tags if isinstance(shape.extras, Footer) else b""
@@ -74,9 +73,9 @@ def write(shape: Shape, path: Path) -> None:
         tags = re.sub(rb"cras *=.*", b"cras   = %r %r %r" % shape.origin, tags, count=1)
     points = in_space(shape.in_frame("RAS").points)
     require_float32(points, "FreeSurfer's format")
-    write_geometry(path, points, shape.triangles, create_stamp="created by register")
-    with path.open("ab") as file:
-        file.write(tags)
+    header = MAGIC + b"created by register\n\n" + struct.pack(">II", len(points), len(shape.cells))
+    body = points.astype(">f4").tobytes() + shape.triangles.astype(">i4").tobytes()
+    path.write_bytes(header + body + tags)
 
 
 def _origin(tags: bytes) -> Origin | None:

@@ -1,5 +1,6 @@
 """A NumPy array of points."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -20,5 +21,6 @@ def read(path: Path) -> Shape:
 
 
 def write(shape: Shape, path: Path) -> None:
-    with path.open("wb") as file:
-        np.save(file, shape.points)
+    content = io.BytesIO()  # given a real file, NumPy may not notice that the disk is full
+    np.save(content, shape.points)
+    path.write_bytes(content.getbuffer())

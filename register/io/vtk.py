@@ -121,12 +121,18 @@ def _mend_names(dataset: Any) -> None:
 
 
 def _write(writer: Any, dataset: Any, path: Path) -> None:
+    from vtkmodules.vtkCommonMisc import vtkErrorCode
+
     writer.SetFileName(str(path))
     writer.SetInputData(dataset)
     with _complaints() as complaints:
         succeeded = writer.Write()
     if complaints or not succeeded:
-        raise OSError(complaints[0] if complaints else "VTK gave no reason")
+        code = writer.GetErrorCode()
+        if code == vtkErrorCode.OutOfDiskSpaceError:
+            raise OSError("the disk is full")
+        reason = vtkErrorCode.GetStringFromErrorCode(code)
+        raise OSError(complaints[0] if complaints and not code else reason)
 
 
 @contextmanager
