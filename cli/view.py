@@ -36,13 +36,20 @@ def view(
             "--layer", metavar="NAME", help="Add grid, momenta or transport. May be repeated."
         ),
     ] = None,
+    turn: Annotated[
+        tuple[float, float],
+        typer.Option(
+            metavar="RIGHT UP", help="Swing 3-D shapes by these degrees.", show_default=False
+        ),
+    ] = (0, 0),
     force: Force = False,
 ) -> None:
     """Show a fit in a window, or write a picture of it."""
     from register.fitting.drawing.showing import show
+    from register.fitting.drawing.staging import Look
     from register.fitting.outcome import Outcome
 
-    show(Outcome.load(folder), output, colour=colour, layers=layers or (), force=force)
+    show(Outcome.load(folder), output, Look(colour, layers or (), turn), force=force)
     if output:
         typer.echo(f"Wrote {output}")
 

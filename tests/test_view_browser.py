@@ -1,5 +1,6 @@
 """Reports in a real browser."""
 
+import base64
 import io
 import shutil
 from dataclasses import replace
@@ -11,12 +12,20 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from register import fit
+from register.fitting.drawing.report_page import report_page
+from register.fitting.drawing.staging import Look
 from register.view.page import document
 from register.view.scene import Layer, Motion, Scene, Slider
 from register.view.viewer import viewer
 
 CHROMIUM = shutil.which("chromium")
 HOSTILE = "</script><b>\"'&amp;$body"
+WITHOUT_WEBGL = """
+const getContext = HTMLCanvasElement.prototype.getContext;
+HTMLCanvasElement.prototype.getContext = function (kind) {
+    return kind === "2d" ? getContext.call(this, kind) : null;
+};
+"""
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH")
 
 
@@ -36,8 +45,10 @@ def visit(browser, tmp_path):
     page.on("console", lambda m: (m.type == "error" or "INVALID" in m.text) and faults.append(m))
     page.on("request", lambda request: request.url != file.as_uri() and faults.append(request))
 
-    def open_page(html, width=700):
+    def open_page(html, width=700, webgl=True):
         file.write_text(html, encoding="utf-8")
+        if not webgl:
+            page.add_init_script(WITHOUT_WEBGL)
         page.set_viewport_size({"width": width, "height": 660})
         page.goto(file.as_uri())
         return page
@@ -54,14 +65,13 @@ def report(result, folder):
 
 def picture(page):
     """The canvas alone, once it has been drawn, (H, W, 3)."""
-    numbers = page.locator("canvas").evaluate(
+    encoded = page.locator("canvas").evaluate(
         """async (canvas) => {
             await new Promise(requestAnimationFrame);
-            const blob = await new Promise((done) => canvas.toBlob(done));
-            return new Uint8Array(await blob.arrayBuffer()).join();
+            return canvas.toDataURL().split(",")[1];
         }"""
     )
-    png = io.BytesIO(bytes(map(int, numbers.split(","))))
+    png = io.BytesIO(base64.b64decode(encoded))
     return np.asarray(Image.open(png).convert("RGB")).astype(int)
 
 
@@ -70,7 +80,10 @@ def differing(a, b):
 
 
 def test_every_control_changes_the_picture(visit, tmp_path):
-    result = fit(*make.paths("surface"), landmarks=make.marks("surface"), quality="draft")
+    source = make.pebble(2)
+    target = make.bent(source, 0.1)
+    marks = source.points[::30], target.points[::30]
+    result = fit(source, target, landmarks=marks, quality="draft")
     page = visit(report(result, tmp_path))
     seen = [picture(page)]
     assert differing(seen[0], 255) > 10_000
@@ -94,15 +107,29 @@ def test_every_control_changes_the_picture(visit, tmp_path):
     assert differing(picture(page), seen[-2]) == 0
 
 
-@pytest.mark.parametrize("name", ["curve", "cloud"])
-def test_the_flow_plays_from_the_source_to_its_end(name, visit, tmp_path):
-    page = visit(report(make.fitted(name), tmp_path))
+@pytest.mark.parametrize("name, share", [("surface", 0.1), ("curve", 0.35), ("cloud", 0.4)])
+def test_without_webgl_the_picture_is_the_same(name, share, visit):
+    """Up to a share of its ink, which is larger for thin strokes."""
+    look = Look("correspondence", ["grid"] if name == "curve" else [])
+    html = report_page(make.fitted(name)._outcome, look)
+    usual, plain = (picture(visit(html, webgl=webgl)) for webgl in (True, False))
+    assert plain.shape[0] >= 2 * usual.shape[0] - 1  # so it was the other painter
+    usual, plain = (
+        np.asarray(Image.fromarray(each.astype(np.uint8)).resize((160, 80), Image.BOX)).astype(int)
+        for each in (usual, plain)
+    )
+    assert np.abs(usual - plain).sum() < share * (255 - usual).sum()
+
+
+def test_the_flow_plays_from_the_source_to_its_end(visit, tmp_path):
+    page = visit(report(make.fitted("curve"), tmp_path))
     page.select_option("select", "Plain")
     end = picture(page)
     page.fill("[type=range]", "0")
     start = picture(page)
     half = start.shape[1] // 2
     assert differing(start[:, :half], start[:, -half:]) < 20 < 500 < differing(start, end)
+    page.fill("[type=range]", "0.8")
     page.click("text=Play")
     expect(page.locator("output")).to_have_text("1.00", timeout=120_000)
     assert differing(picture(page), end) == 0

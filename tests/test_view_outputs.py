@@ -2,6 +2,7 @@
 
 import ctypes.util
 import os
+import pickle
 import runpy
 import shutil
 import subprocess
@@ -18,7 +19,7 @@ from PIL import Image, ImageSequence
 from typer.testing import CliRunner
 
 from register import fit
-from register.fitting.drawing import staging
+from register.fitting.drawing import report_page, staging
 from register.fitting.outcome import Outcome
 from register.view import colours
 from register_cli.main import app
@@ -54,9 +55,11 @@ def count(image, colour):
 def test_without_pictures_nothing_for_drawing_is_imported():
     code = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
     code += "from register_cli.main import app; app()"
-    command = [sys.executable, "-c", code, *make.paths("curve"), "-o", "bare", "--no-pictures"]
+    options = ["-o", "bare", "--no-pictures", "--quality", "draft"]
+    command = [sys.executable, "-c", code, *make.paths("curve"), *options]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     drawing = ("register.view", "matplotlib", "PIL", "pyvista.plotting", "vtkmodules.vtkRendering")
+    drawing += ("register.fitting.drawing",)
     assert "register.fitting" in modules and not [m for m in modules if m.startswith(drawing)]
     assert not Path("bare/report.html").exists()
 
@@ -66,6 +69,12 @@ def test_the_folder_alone_gives_the_same_report():
     assert view("moved", "-o", "later.html").exit_code == 0
     make.fitted("curve").save("full")
     assert Path("later.html").read_bytes() == Path("full/report.html").read_bytes()
+
+
+def test_a_report_added_later_goes_with_its_fit():
+    assert view("out", "-o", "out/report.html").exit_code == 0
+    make.fitted("cloud").save("out", force=True, pictures=False)
+    assert not Path("out/report.html").exists()
 
 
 def test_several_objects_in_two_frames_are_drawn_in_the_targets():
@@ -83,9 +92,10 @@ def test_several_objects_in_two_frames_are_drawn_in_the_targets():
     assert_allclose([b.points for b in reader.read()], [s.points for s in result.shapes], atol=1e-6)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_fault_in_drawing_does_not_cost_the_fit(monkeypatch):
-    monkeypatch.setattr(staging, "scene_of", lambda outcome: 1 / 0)
-    with pytest.warns(UserWarning, match="could not be drawn: ZeroDivisionError"):
+    monkeypatch.setattr(report_page, "scene_of", lambda *given: 1 / 0)
+    with pytest.raises(UserWarning, match="could not be drawn: ZeroDivisionError"):
         make.fitted("curve").save("kept")
     assert sorted(os.listdir("kept")) == sorted(os.listdir("out"))  # noqa: PTH208
 
@@ -100,6 +110,8 @@ def test_paraview_gets_every_vertex_along_the_flow():
         expected = result.transform(make.shapes("curve")[0].points, time)
         assert_allclose(frame.points, make.in_space(expected), atol=1e-5)
     assert_allclose(frame["residual"], result.shapes[0].fields["residual"])
+    target = pv.read("a & b_frames/target_1.vtp")
+    assert_allclose(target.points, make.in_space(make.shapes("curve")[1].points))
 
 
 @renders
@@ -114,7 +126,9 @@ def test_a_figure_shows_before_after_and_residual():
 
 
 @renders
-def test_the_example_makes_the_readme_animation():
+def test_the_example_makes_the_readme_animation(monkeypatch):
+    fitted = {tuple(make.paths("surface")): make.fitted("surface")}
+    monkeypatch.setattr("register.fit", lambda *paths: fitted[paths])
     runpy.run_path(str(ROOT / "examples" / "draw_the_flow.py"))
     with Image.open("starfish.gif") as animation:
         frames = [np.asarray(f.convert("L"))[60:-90] for f in ImageSequence.Iterator(animation)]
@@ -124,15 +138,14 @@ def test_the_example_makes_the_readme_animation():
 
 
 DRIVE_THE_WINDOW = """
+import pickle
 import warnings
 import numpy as np
 import pyvista
-from register.fitting.outcome import Outcome
-from register.fitting.drawing.staging import scene_of
 from register.view.window import Window
 
 warnings.simplefilter("error", pyvista.PyVistaDeprecationWarning)
-window = Window(scene_of(Outcome.load("out")))
+window = Window(pickle.load(open("scene", "rb")))
 plotter = window.plotter
 plotter.show(interactive_update=True)
 assert window.on_screen
@@ -151,6 +164,7 @@ assert window.colouring.name == "Displacement"
 
 @pytest.mark.skipif(not shutil.which("xvfb-run"), reason="xvfb is not installed")
 def test_the_window_answers_to_clicks():
+    Path("scene").write_bytes(pickle.dumps(staging.scene_of(Outcome.load("out"))))
     command = ["xvfb-run", "-a", sys.executable, "-c", DRIVE_THE_WINDOW]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -174,6 +188,7 @@ def test_without_opengl_it_says_what_to_install(monkeypatch):
         (["out", "-o", "absent/a.png"], "there is no folder"),
         (["out", "-o", "a.png", "--colour", "red"], "no colour 'red'; choose from residual"),
         (["out", "-o", "a.png", "--layer", "landmarks"], "no layer 'landmarks'"),
+        (["out", "-o", "a.png", "--turn", "30", "0"], "needs 3-D shapes"),
     ],
 )
 def test_bad_requests_are_refused(arguments, message):

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import matplotlib
 import numpy as np
@@ -13,8 +13,9 @@ from typer.testing import CliRunner
 
 import register
 from register import Shape, fit
-from register.fitting.drawing.staging import scene_of
-from register.losses import MMD, Sinkhorn
+from register.fitting.command import command_of
+from register.fitting.drawing.staging import Look, scene_of
+from register.losses import MMD, Landmarks, Sinkhorn, Term
 from register.view import charts, colours
 from register.view.thinning import thinned
 from register_cli.main import app
@@ -70,6 +71,24 @@ def test_colours_stand_for_the_stored_fields(gecko):
     assert_allclose(*(layer.painted(by_name["Correspondence"]) for layer in (source, deformed)))
 
 
+def test_a_poor_fit_is_dark_and_its_colour_bar_says_that_it_stops_short(gecko):
+    result, _, _ = gecko
+    (shape,), size = result.shapes, result.report["size"]
+    residuals = np.linspace(0.06, 0.4, len(shape.points)) * size
+    poor = replace(shape, fields={**shape.fields, "residual": residuals})
+    scene = scene_of(replace(result._outcome, deformed=[poor]))
+    (deformed,), residual = layers(scene, "Deformed"), scene.colourings[0]
+    assert (deformed.painted(residual) == colours.rgb(colours.PLASMA[-7:])).all()
+    assert residual.ticks[::2] == ["0", f"≥ {0.05 * size:.2g}"]
+
+
+def test_a_turn_swings_the_near_side_to_the_right_or_up():
+    outcome = make.fitted("cloud")._outcome
+    right, up, near = scene_of(outcome).axes
+    assert_allclose(scene_of(outcome, Look(turn=(90, 0))).axes, [near, up, -right], atol=1e-9)
+    assert_allclose(scene_of(outcome, Look(turn=(0, 90))).axes, [right, near, -up], atol=1e-9)
+
+
 @pytest.mark.parametrize(
     "ramp, name, span",
     [
@@ -122,8 +141,8 @@ FILLED = Shape(make.sheet().points[:, :2], make.sheet().triangles)
 ODD = {
     "unmoved": (make.ring(), make.ring(), {}),
     "filled": (FILLED, make.placed(FILLED, 1.1), {}),
-    "few": (np.eye(3), 1.1 * np.eye(3), {"loss": "landmarks"}),
-    "unused": (make.with_unused_vertices(make.pebble(2)), make.pebble(2), {"model": "geodesic"}),
+    "few": (np.eye(3), 1.1 * np.eye(3), {"loss": "landmarks", "model": "geodesic"}),
+    "unused": (make.with_unused_vertices(make.pebble(2)), make.pebble(2), {}),
     "far and tiny": (*(make.placed(make.helix(), k * 1e-6, 1.0) for k in (1, 1.1)), {}),
     "mixed": (*({"a": make.pebble(2), "b": make.placed(make.helix(), k)} for k in (1, 1.1)), {}),
     "fields": (
@@ -156,10 +175,17 @@ def test_the_command_in_a_report_repeats_the_fit(tmp_path, monkeypatch):
 
 
 def test_a_fit_that_no_command_can_repeat_is_given_in_python():
-    shapes = make.ring(), make.outline()
-    command = fit(*shapes, MMD("9%"), quality="draft")._outcome.command
-    assert command == "register.fit(source, target, loss='mmd', blur='9%', quality='draft')"
-    guided = fit(*make.paths("curve"), landmarks=make.marks("curve"), quality="draft")
-    assert guided._outcome.command.endswith("'sinkhorn', quality='draft', landmarks=landmarks)")
-    command = fit(*make.paths("curve"), Sinkhorn(tolerance=0.1), quality="draft")._outcome.command
-    assert command.startswith("register.fit(") and "tolerance=0.1" in command
+    @dataclass
+    class Weighted(Term):
+        weights: np.ndarray
+
+    def command(loss, **report):
+        result = make.fitted("curve")
+        return command_of(replace(result._fitted, loss=loss), result.report | report)
+
+    in_memory = command(MMD("9%"), source="ndarray")
+    assert in_memory == "register.fit(source, target, loss='mmd', blur='9%')"
+    assert command(Sinkhorn() + Landmarks()).endswith("'sinkhorn', landmarks=landmarks)")
+    assert re.fullmatch(r"register.fit\(.*tolerance=0.1.*", command(Sinkhorn(tolerance=0.1)))
+    assert "Weighted(weights=array([1., 1.]))" in command(Weighted(np.ones(2)))
+    assert command(MMD(), command="register atlas teeth") == "register atlas teeth"

@@ -1,7 +1,7 @@
 """Write down how to repeat a fit: as a command if there is one, and else in Python."""
 
 import shlex
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from typing import Any
 
 from register import losses
@@ -21,6 +21,8 @@ def input_names(report: dict[str, Any]) -> list[str]:
 
 
 def command_of(fitted: Fitted, report: dict[str, Any]) -> str:
+    if "command" in report:  # the fit was part of a study
+        return report["command"]
     loss, options = fitted.loss, _changed(fitted.options)
     names, marks = input_names(report), report.get("landmarks", [])
     if isinstance(loss, Sum) and loss == loss.parts[0][1] + Landmarks():  # as `fit` adds them
@@ -44,14 +46,16 @@ def command_of(fitted: Fitted, report: dict[str, Any]) -> str:
 def _by_name(loss: Term) -> dict[str, Any] | None:
     """Return the keywords of `fit` that make this loss, if any do."""
     name = type(loss).__name__.lower()
-    options = {key: value for key, value in _changed(loss).items() if key in LOSS_OPTIONS}
     try:
-        return {"loss": name, **options} if losses.named(name, **options) == loss else None
-    except OptionError:
+        if type(losses.named(name)) is not type(loss):
+            return None
+    except OptionError:  # a user's own loss, whose fields may not even compare
         return None
+    options = {key: value for key, value in _changed(loss).items() if key in LOSS_OPTIONS}
+    return {"loss": name, **options} if losses.named(name, **options) == loss else None
 
 
 def _changed(settings: Any) -> dict[str, Any]:
     """Return the fields of a dataclass that are not at their defaults."""
-    known = fields(settings) if is_dataclass(settings) else ()
-    return {f.name: value for f in known if (value := getattr(settings, f.name)) != f.default}
+    values = ((field, getattr(settings, field.name)) for field in fields(settings))
+    return {field.name: value for field, value in values if value != field.default}

@@ -58,11 +58,16 @@ class Result:
         writers: list[Callable[[Path], object]] = [partial(_write_text, text), self.transform.save]
         writers += [self._outcome.write_extras]
         writers += [partial(io.write, shape) for shape in self.shapes]
-        if page := self._page_or_warning() if pictures else None:
-            writers += [partial(_write_text, page)]
-        names = [path.name for path in output_paths(folder, len(self.shapes), pictures=bool(page))]
+        fault = None
+        try:
+            writers += [partial(_write_text, self._page())] if pictures else []
+        except Exception as error:  # no fault in a picture is worth a finished fit
+            fault, pictures = error, False
+        names = [path.name for path in output_paths(folder, len(self.shapes), pictures=pictures)]
         read = map(file_of, [*input_names(self.report), *self.report.get("landmarks", ())])
         write_folder(folder, dict(zip(names, writers, strict=True)), force=force, inputs=[*read])
+        if fault:  # only now, since warnings can be set to raise
+            warnings.warn(f"report.html could not be drawn: {fault!r}", stacklevel=2)
 
     def plot(
         self,
@@ -70,6 +75,7 @@ class Result:
         *,
         colour: str = "residual",
         layers: Sequence[str] = (),
+        turn: tuple[float, float] = (0, 0),
         force: bool = False,
     ) -> None:
         """Show the fit in a window or, in a notebook, below the cell; or write it to a file.
@@ -79,33 +85,27 @@ class Result:
         path : a .png figure, a .gif of the flow, a .pvd series for ParaView, or an .html report
         colour : residual, displacement, log-jacobian, correspondence, or a field of the source
         layers : any of grid, momenta and transport, to draw as well
+        turn : degrees by which to swing the shapes to the right, and then up
         force : replace an existing file
         """
+        from register.fitting.drawing.report_page import report_page
         from register.fitting.drawing.showing import show
+        from register.fitting.drawing.staging import Look
 
-        layers = [layers] if isinstance(layers, str) else layers
+        look = Look(colour, [layers] if isinstance(layers, str) else layers, turn)
         if path is None and "ipykernel" in sys.modules:
-            framed = _framed(self._page(colour, layers))
+            framed = _framed(report_page(self._outcome, look))
             importlib.import_module("IPython.display").display_html(framed, raw=True)
         else:
-            show(self._outcome, path, colour=colour, layers=layers, force=force)
+            show(self._outcome, path, look, force=force)
 
     def _repr_html_(self) -> str:
         return _framed(self._page())
 
-    def _page(self, colour: str = "residual", layers: Sequence[str] = ()) -> str:
+    def _page(self) -> str:
         from register.fitting.drawing.report_page import report_page
-        from register.fitting.drawing.staging import chosen, scene_of
 
-        outcome = self._outcome
-        return report_page(outcome, chosen(scene_of(outcome), colour, layers))
-
-    def _page_or_warning(self) -> str | None:
-        try:
-            return self._page()
-        except Exception as error:  # no fault in a picture is worth a finished fit
-            warnings.warn(f"report.html could not be drawn: {error!r}", stacklevel=3)
-            return None
+        return report_page(self._outcome)
 
     @property
     def _outcome(self) -> Outcome:

@@ -6,7 +6,7 @@ import numpy as np
 
 from register.view.scene import Scene
 
-TURN, TILT = np.radians([18, 14])  # off the broadest view, which gives a sense of depth
+OBLIQUE = (-18, -14)  # degrees off the broadest view, which gives a sense of depth
 OPEN = 0.2  # a surface is a sheet if its normals add up to this share of its area
 MARGIN = 1.08
 
@@ -56,11 +56,13 @@ def best_axes(points: np.ndarray, cells: np.ndarray, *, z_up: bool = False) -> n
     first, second = np.eye(3)[[2, 1] if z_up else [1, 2]]
     right = np.cross(first if abs(first @ towards) < 0.7 else second, towards)
     right /= np.linalg.norm(right)
-    up = np.cross(towards, right)
-    right, towards = _turned(right, towards, TURN)
-    up, towards = _turned(up, towards, TILT)
-    return np.array([right, up, towards])
+    return turned(np.array([right, np.cross(towards, right), towards]), OBLIQUE)
 
 
-def _turned(a: np.ndarray, b: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
-    return np.cos(angle) * a - np.sin(angle) * b, np.sin(angle) * a + np.cos(angle) * b
+def turned(axes: np.ndarray, degrees: tuple[float, float]) -> np.ndarray:
+    """Return the axes that swing a shape's near side to the right, and then up."""
+    axes = axes.copy()
+    for row, angle in enumerate(np.radians(degrees)):
+        cos, sin = np.cos(angle), np.sin(angle)
+        axes[[row, 2]] = np.array([[cos, sin], [-sin, cos]]) @ axes[[row, 2]]
+    return axes

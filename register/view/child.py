@@ -10,6 +10,7 @@ from register.errors import RegisterError
 from register.view.scene import Scene
 
 NO_RENDERING = 3  # the child's exit status; a crash means the same
+KILLED = -9
 NO_OPENGL = (
     "VTK finds no OpenGL to draw with. On Debian or Ubuntu, install libegl1, libegl-mesa0 and "
     "libgl1-mesa-dri. An .html or .pvd file needs none of them"
@@ -38,6 +39,8 @@ def render(scene: Scene, path: Path | None = None) -> None:
     if done.returncode == 1:  # an exception
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise RenderingError(f"drawing failed: {cause}")
+    if done.returncode == KILLED:
+        raise RenderingError("drawing was killed, perhaps for want of memory")
     if done.returncode:
         raise RenderingError(NO_OPENGL if path else NO_WINDOW)
 

@@ -31,6 +31,18 @@ class Colouring:
     low: float = 0.0
     high: float = 1.0
     checks: float = 0.0  # if any, their side, in a plaid that moves with the layers
+    clipped: bool = False  # whether some values lie beyond the range
+
+    @property
+    def ticks(self) -> list[str]:
+        """The labels of the colour bar's ends and middle."""
+        low, middle, high = (
+            f"{value:,.0f}" if 999 < abs(value) < 1e7 else f"{value:.3g}"
+            for value in np.linspace(self.low, self.high, 3)
+        )
+        if self.clipped:
+            low, high = f"≤ {low}" if self.low else low, f"≥ {high}"
+        return [low, middle, high]
 
     def paint(self, values: np.ndarray) -> np.ndarray:
         """Return (N, 3) bytes. Values beyond the range take its ends, and missing ones grey."""

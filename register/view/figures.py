@@ -82,12 +82,13 @@ class _Sheet:
 
     def _legend(self) -> None:
         """Name each colour that stands for a layer, and not for values."""
-        scene, colouring, names = self.scene, self.stage.colouring, {}
-        for layer in reversed([layer for layer in scene.switches if layer.shown]):
+        scene, colouring = self.scene, self.stage.colouring
+        names: dict[str, str] = {}
+        for layer in (layer for layer in scene.switches if layer.shown):
             coloured = colouring is not None and colouring.name in layer.values
             if any(p.plain or not coloured for p in scene.panels if layer.name not in p.without):
-                names[layer.colour] = layer.name
-        keys = [Patch(color=colour, label=name) for colour, name in sorted(names.items())]
+                names.setdefault(layer.colour, layer.name)
+        keys = [Patch(color=colour, label=name) for colour, name in names.items()]
         style: Any = {"handlelength": 0.8, "handletextpad": 0.5, "columnspacing": 1}
         self.figure.legend(
             handles=keys, loc="lower left", ncols=3, frameon=False, fontsize=6.5, **style
@@ -115,8 +116,7 @@ class _Sheet:
             scale = Normalize(colouring.low, colouring.high)
             colours = ScalarMappable(scale, ListedColormap(colouring.table() / 255))
             ticks = np.linspace(colouring.low, colouring.high, 3)
-            bar: Any = self.figure.colorbar(
-                colours, axes, orientation="horizontal", ticks=ticks, format="%.3g"
-            )
+            bar: Any = self.figure.colorbar(colours, axes, orientation="horizontal")
+            bar.set_ticks(ticks, labels=colouring.ticks)
             bar.outline.set_visible(False)
             axes.tick_params(labelsize=6.5, length=2, width=0.5, pad=2, colors=INK)

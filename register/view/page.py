@@ -12,7 +12,7 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-SCRIPTS = ("painter.js", "orbit.js", "viewer.js")
+SCRIPTS = ("painter.js", "raster.js", "orbit.js", "viewer.js")
 VOID = {"input", "br", "img"}
 
 

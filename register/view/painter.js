@@ -106,9 +106,17 @@ function atCorner(values, { cells, corners }, corner) {
   return rows;
 }
 
+/** Meshes as they are drawn, each with whether it is translucent, which a lone ghost is not. */
+function inOrder(meshes, flat) {
+  const alone = meshes.every((mesh) => mesh.layer.ghost);
+  // In depth, ghosts are blended over the rest. On the flat, they lie beneath it.
+  const order = (a, b) => (a.layer.ghost - b.layer.ghost) * (flat ? -1 : 1);
+  return [...meshes].sort(order).map((mesh) => [mesh, mesh.layer.ghost && !alone]);
+}
+
 class Painter {
   constructor(gl, flat) {
-    Object.assign(this, { gl, flat });
+    Object.assign(this, { gl, flat, leastDensity: 1 });
     [this.surface, this.stroke] = [SURFACE, STROKE].map((sources) => this.link(sources));
     if (!flat) gl.enable(gl.DEPTH_TEST);
     gl.depthFunc(gl.LEQUAL);
@@ -160,11 +168,8 @@ class Painter {
   /** Draw meshes in a box of the canvas, at `scale` pixels to a unit, with strokes `bold` times as wide. */
   paint(meshes, [x, y, width, height], { turn, shift }, scale, bold) {
     const { gl, flat } = this;
-    const alone = meshes.every((mesh) => mesh.layer.ghost);
     gl.viewport(x, y, width, height);
-    // In depth, ghosts are blended over the rest. On the flat, they lie beneath it.
-    const order = (a, b) => (a.layer.ghost - b.layer.ghost) * (flat ? -1 : 1);
-    for (const { layer, array, checks } of [...meshes].sort(order)) {
+    for (const [{ layer, array, checks }, ghostly] of inOrder(meshes, flat)) {
       const program = layer.corners === 3 ? this.surface : this.stroke;
       const uniform = (name) => gl.getUniformLocation(program, name);
       gl.useProgram(program);
@@ -173,7 +178,7 @@ class Painter {
       gl.uniform2fv(uniform("shift"), shift);
       gl.uniform2f(uniform("zoom"), (2 * scale) / width, (2 * scale) / height);
       gl.uniform2f(uniform("pixel"), 2 / width, 2 / height);
-      gl.uniform1f(uniform("ghost"), layer.ghost && !alone);
+      gl.uniform1f(uniform("ghost"), ghostly);
       gl.uniform1f(uniform("setback"), layer.setback);
       gl.uniform1f(uniform("checks"), checks);
       gl.uniform1f(uniform("relief"), !flat);

@@ -8,7 +8,7 @@ from vtkmodules.vtkRenderingCore import vtkPolyDataMapper
 
 from register.view.camera import Camera
 from register.view.colours import Colouring
-from register.view.scene import Layer, Panel, Scene
+from register.view.scene import Layer, Scene
 
 CELL_KINDS = {1: "verts", 2: "lines", 3: "faces"}
 HOOKS = "//VTK::Color::Dec", "//VTK::Color::Impl"
@@ -35,6 +35,7 @@ class Stage:
         self.radius = float(np.linalg.norm(self.camera.extent))
         self.bold = (panel_size[0] * panel_size[1]) ** 0.5 / 450
         self.actors: dict[tuple[int, Layer], Any] = {}
+        self.poses: dict[tuple[int, Layer], object] = {}  # what each actor shows now
 
         (width, height), count = panel_size, len(scene.panels)
         self.plotter: Any = pv.Plotter(
@@ -45,6 +46,8 @@ class Stage:
             lighting="none",
         )
         self.plotter.set_background("white")
+        if off_screen:  # pictures are drawn large and reduced, which is cheaper
+            self.plotter.disable_anti_aliasing()
         for direction, strength in (((-0.45, 0.6, 0.75), 0.46), ((0, 0, 1), 0.25)):
             self.plotter.add_light(
                 pv.Light(position=direction, light_type="camera light", intensity=strength)
@@ -60,11 +63,14 @@ class Stage:
     def update(self) -> None:
         for index, panel in enumerate(self.scene.panels):
             setting = {**self.setting, **panel.fixed}
+            colouring = None if panel.plain else self.colouring
             for layer in self.scene.layers:
                 wanted = layer.name in self.shown and layer.name not in panel.without
                 visible = wanted and layer.exists_at(setting)
-                if visible:
-                    self._pose(index, panel, layer, layer.at(setting))
+                pose = colouring, [setting[name] for name in layer.motions]
+                if visible and self.poses.get((index, layer)) != pose:
+                    self._pose(index, layer, layer.at(setting), colouring)
+                    self.poses[index, layer] = pose
                 if (index, layer) in self.actors:
                     self.actors[index, layer].visibility = visible
         self.plotter.camera.clipping_range = (0.1, 8)
@@ -75,14 +81,15 @@ class Stage:
         self.plotter.render()
         return self.plotter.screenshot(return_img=True)
 
-    def _pose(self, index: int, panel: Panel, layer: Layer, points: np.ndarray) -> None:
+    def _pose(
+        self, index: int, layer: Layer, points: np.ndarray, colouring: Colouring | None
+    ) -> None:
         placed = self.camera.placed(points) / self.radius
         if self.scene.flat:  # later layers lie on top
             placed[:, 2] = 0.01 * self.scene.layers.index(layer) / len(self.scene.layers)
         if (index, layer) not in self.actors:
             self.actors[index, layer] = self._add(index, layer, placed)
         mesh = self.actors[index, layer].GetMapper().GetInput()
-        colouring = None if panel.plain else self.colouring
         mesh.points = placed
         mesh["colour"][:] = layer.painted(colouring)
         if layer.cells.shape[1] == 3:

@@ -61,12 +61,14 @@ function playable(button, handle, changed) {
 }
 
 class Viewer {
-  constructor(root, gl) {
+  constructor(root) {
     const scene = JSON.parse(root.querySelector("script").textContent);
-    Object.assign(this, { root, scene, canvas: gl.canvas, layers: unpackedLayers(scene) });
+    Object.assign(this, { root, scene, canvas: root.querySelector("canvas"), layers: unpackedLayers(scene) });
+    // The buffer is kept so that the picture can be printed and copied.
+    const gl = this.canvas.getContext("webgl2", { preserveDrawingBuffer: true });
     const changed = () => (this.request ??= requestAnimationFrame(() => this.draw()));
     const start = () => {
-      this.painter = new Painter(gl, scene.flat);
+      this.painter = gl ? new Painter(gl, scene.flat) : new Raster(this.canvas.getContext("2d"), scene.flat);
       this.uploads = scene.panels.map(() => new Map());
       changed();
     };
@@ -111,9 +113,10 @@ class Viewer {
   }
 
   draw() {
-    const { canvas, scene, orbit, painter } = this, density = devicePixelRatio;
+    const { canvas, scene, orbit, painter } = this, density = Math.max(devicePixelRatio, painter.leastDensity);
     const whole = canvas.getBoundingClientRect(), choices = this.choices();
     const boxes = this.all(".panel").map((panel) => panel.getBoundingClientRect());
+    if (!whole.width) return void (this.request = null);  // hidden, as in a folded notebook cell
     const [width, height] = [whole.width, whole.height].map((length) => Math.round(length * density));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const fitting = Math.min(boxes[0].width / scene.extent[0], (boxes[0].height - 24) / scene.extent[1]) / 2;
@@ -138,9 +141,4 @@ class Viewer {
   }
 }
 
-for (const root of document.querySelectorAll(".viewer")) {
-  // The buffer is kept so that the picture can be printed and copied.
-  const gl = root.querySelector("canvas").getContext("webgl2", { preserveDrawingBuffer: true });
-  if (gl) new Viewer(root, gl);
-  else root.innerHTML = '<p class="warning">The shapes cannot be shown: this browser has WebGL 2 turned off.</p>';
-}
+for (const root of document.querySelectorAll(".viewer")) new Viewer(root);

@@ -11,6 +11,8 @@ from register.view.colours import Colouring
 from register.view.page import Html, embedded, tag
 from register.view.scene import Layer, Scene, Slider
 
+NO_SCRIPTS = "This preview runs no scripts. To see the shapes, open the file in a web browser."
+
 
 def viewer(scene: Scene) -> Html:
     """Return the interactive picture. Thin large shapes first, with `thinning.thinned`."""
@@ -28,6 +30,7 @@ def viewer(scene: Scene) -> Html:
     drag = "Drag to move" if scene.flat else "Drag to turn, with Shift to move"
     return tag(
         "form",
+        tag("noscript", tag("p", NO_SCRIPTS, class_="warning")),
         tag("div", canvas, *panels, tag("div", class_="ruler"), class_="stage"),
         tag("div", *map(_slider, scene.sliders), *_colour_choice(scene), class_="controls"),
         tag(
@@ -62,7 +65,7 @@ def _bar(colouring: Colouring) -> Html:
     if not colouring.ramp:
         return tag("div", colouring.label, class_="bar", hidden=True)
     gradient = f"background: linear-gradient(to right, {colouring.ramp.replace(' ', ', ')})"
-    ticks = (tag("span", value) for value in np.linspace(colouring.low, colouring.high, 3))
+    ticks = (tag("span", words) for words in colouring.ticks)
     parts = tag("div", class_="ramp", style=gradient), tag("div", *ticks, class_="ticks")
     return tag("div", colouring.label, *parts, class_="bar", hidden=True)
 

@@ -8,11 +8,11 @@ from register.losses.transport import Problem, solve
 from register.shapes.measure import Measure, totals_by
 from register.shapes.sampling import farthest_points
 from register.shapes.shape import Shape
-from register.view.colours import GREEN, INK, PURPLE
+from register.view.colours import INK, ORANGE
 from register.view.scene import Layer, Motion
 
 GRID_SQUARES, GRID_DETAIL = 24, 5  # along the longer side; segments to the side of a square
-MOST_ARROWS, ARROW_LENGTH = 250, 0.07
+MOST_ARROWS, ARROW_LENGTH, ARROW = 250, 0.07, "#7a0f86"  # dark enough to show on the source
 LINKS, LINK_BLUR, LINK_REACHES = 350, 0.015, (0.25, 0.03)
 
 
@@ -49,7 +49,7 @@ def momenta(timeline: Timeline, axes: np.ndarray) -> list[Layer]:
             np.array([[0, 1], [2, 1], [3, 1]]) * q.shape[1] + np.arange(q.shape[1])[:, None, None]
         )
         places = np.concatenate(tail_tip_barbs, axis=1)
-        layers.append(_strokes("Momenta", times[frames], places, cells.reshape(-1, 2), PURPLE))
+        layers.append(_strokes("Momenta", times[frames], places, cells.reshape(-1, 2), ARROW))
     return layers
 
 
@@ -68,7 +68,7 @@ def links(timeline: Timeline, source: Shape, target: Shape) -> Layer:
         g = solution.potential
         places.append(torch.cat([x, problem.average(solution, y)[1].float()]).numpy())
     cells = np.arange(2 * len(start)).reshape(2, -1).T
-    return _strokes("Transport", motion.stops, np.array(places), cells, GREEN)
+    return _strokes("Transport", motion.stops, np.array(places), cells, ORANGE)
 
 
 def landmarks(timeline: Timeline, ours: np.ndarray, theirs: np.ndarray) -> list[Layer]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,29 +14,43 @@ from register.fitting.drawing.timeline import TIME, Timeline, in_flow_frame
 from register.fitting.outcome import FIGURES, Outcome
 from register.shapes.shape import Shape
 from register.view import colours
-from register.view.camera import best_axes
+from register.view.camera import best_axes, turned
 from register.view.colours import Colouring
 from register.view.scene import Layer, Motion, Panel, Scene, Slider
 from register.view.thinning import MOST_VERTICES, thinned
 
 MOST_FIELDS, MOST_LANDMARKS = 4, 500
-PALE_RESIDUAL = 0.01  # of the size: the scale reaches at least this far, so a close fit looks pale
+# The residual's scale ends between these shares of the size: close fits look pale, poor ones dark.
+RESIDUAL_SCALE = (0.01, 0.05)
 PATTERN, CHECK = "Correspondence", 0.04  # the side of a check, over the size
-BEFORE = Panel("Before", ("Deformed", "Grid", "Momenta", "Transport"), fixed={TIME: 0.0})
+BEFORE = Panel("Before", without=("Deformed",), fixed={TIME: 0.0})
 AFTER = Panel("Deformed", without=("Source",))
 SHADES = (colours.BLUE, "#58b894", "#b98ad0", "#e0b84f", "#e58c8c")  # of the objects
 
 
+class Look(NamedTuple):
+    """What a user may choose of a picture. See `Result.plot`."""
+
+    colour: str = "residual"
+    layers: Sequence[str] = ()
+    turn: tuple[float, float] = (0, 0)
+
+
+USUAL = Look()
+
+
 @torch.no_grad()
-def scene_of(outcome: Outcome, most_vertices: int = MOST_VERTICES) -> Scene:
+def scene_of(outcome: Outcome, look: Look = USUAL, most_vertices: int = MOST_VERTICES) -> Scene:
     """Describe the fit in the target's units, with each side thinned to about `most_vertices`."""
     transform = outcome.transform
+    if not np.isfinite(look.turn).all() or (any(look.turn) and transform.dimension == 2):
+        raise OptionError("a turn takes two finite angles, and needs 3-D shapes")
     sources = _light(transform, outcome.aligned, most_vertices)
     targets = _light(transform, outcome.targets, most_vertices)
     everywhere = np.concatenate([shape.points for shape in sources])
     timeline = Timeline.of(transform, everywhere)
     anatomical = any(shape.frame for shape in outcome.deformed)
-    axes = best_axes(everywhere, sources[0].cells, z_up=anatomical)
+    axes = turned(best_axes(everywhere, sources[0].cells, z_up=anatomical), look.turn)
 
     splits = np.cumsum([len(shape.points) for shape in sources])[:-1]
     patterns, fields = np.split(colours.hues(everywhere), splits), _own_fields(sources)
@@ -58,10 +73,11 @@ def scene_of(outcome: Outcome, most_vertices: int = MOST_VERTICES) -> Scene:
     layers += [overlays.grid(timeline, everywhere, axes), *overlays.momenta(timeline, axes)]
     layers += [overlays.links(timeline, *pair) for pair in zip(sources, targets, strict=True)]
     layers = [_scaled(layer, transform.size) for layer in layers]
-    return Scene(layers, [Slider(TIME)], colourings, [BEFORE, AFTER], axes)
+    scene = Scene(layers, [Slider(TIME)], colourings, [BEFORE, AFTER], axes)
+    return _chosen(scene, look.colour, look.layers)
 
 
-def chosen(scene: Scene, colour: str, layers: Sequence[str]) -> Scene:
+def _chosen(scene: Scene, colour: str, layers: Sequence[str]) -> Scene:
     """Return the scene with this colouring first, and these layers switched on as well."""
     first = _among([colouring.name for colouring in scene.colourings], colour, "colour")
     extra = {_among([layer.name for layer in scene.switches], name, "layer") for name in layers}
@@ -132,24 +148,23 @@ def _colourings(deformed: list[Layer], transform: Transform) -> list[Colouring]:
     }
     values = {name: numbers[np.isfinite(numbers)] for name, numbers in values.items()}
 
-    def bound(name: str, least: float) -> float:
-        """Return a round number that all but the most extreme values stay within."""
+    def scale(name: str, label: str, ramp: str, least: float, most: float = np.inf) -> Colouring:
+        """End at a round number that all but the most extreme values stay within."""
         sizes = np.append(np.abs(values.pop(name)), 0)
-        return float(f"{max(np.quantile(sizes, 0.995), least):.2g}")
+        high = float(f"{np.clip(np.quantile(sizes, 0.995), least, most):.2g}")
+        low = -high if ramp == colours.COOLWARM else 0
+        return Colouring(name, label, ramp, low, high, clipped=bool(sizes.max() > high))
 
-    residual = bound("Residual", PALE_RESIDUAL * transform.size)
-    moved, growth = bound("Displacement", 1e-3 * transform.size), bound("Log-Jacobian", 0.05)
     # The palest colour suits a lit surface, but anything else would vanish in it.
     lit = transform.dimension == 3 and all(layer.cells.shape[1] == 3 for layer in deformed)
     heat = colours.MAGMA if lit else colours.PLASMA
     swelling = f"Log-Jacobian: the change of {'area' if transform.dimension == 2 else 'volume'}"
+    size, (least, most) = transform.size, RESIDUAL_SCALE
     return [
-        Colouring("Residual", "Residual: the final distance to the target", heat, 0, residual),
-        Colouring(
-            "Displacement", "Displacement from the aligned source", colours.VIRIDIS, 0, moved
-        ),
-        Colouring("Log-Jacobian", swelling, colours.COOLWARM, -growth, growth),
-        Colouring(PATTERN, "Points of one colour correspond", checks=CHECK * transform.size),
+        scale("Residual", "Final distance to the target", heat, least * size, most * size),
+        scale("Displacement", "Displacement from the aligned source", colours.VIRIDIS, size / 1e3),
+        scale("Log-Jacobian", swelling, colours.COOLWARM, 0.05),
+        Colouring(PATTERN, "Points of one colour correspond", checks=CHECK * size),
         *(Colouring(name, name, colours.VIRIDIS, v.min(), v.max()) for name, v in values.items()),
     ]
 
