@@ -14,6 +14,7 @@ from .options import (
     LossName,
     Penalty,
     Power,
+    Scales,
     Threads,
     Weights,
     length_option,
@@ -28,11 +29,20 @@ def distance(
         str | None, length_option("The transport's blur, or the kernel's width.")
     ] = None,
     reach: Annotated[
-        str | None, length_option("Let Sinkhorn create and destroy mass beyond this length.")
+        str | None, length_option("Let transport create and destroy mass; the flat norm's ρ.")
     ] = None,
     p: Power = None,
     penalty: Penalty = None,
     kernel: KernelName = None,
+    scales: Scales = None,
+    unbiased: Annotated[
+        bool,
+        typer.Option(
+            "--unbiased",
+            help="For a kernel between random samples: leave out each point's pair with itself.",
+            rich_help_panel=DATA_TERM,
+        ),
+    ] = False,
     weights: Weights = None,
     raw_masses: Annotated[
         bool,
@@ -50,7 +60,8 @@ def distance(
     """
     from register import fitting, losses
 
-    term = losses.named(loss, blur=blur, reach=reach, p=p, penalty=penalty, kernel=kernel)
+    of_kernel = {"kernel": kernel, "scales": scales, "unbiased": unbiased or None}
+    term = losses.named(loss, blur=blur, reach=reach, p=p, penalty=penalty, **of_kernel)
     found = fitting.distance(
         first, second, term, weights=weights, raw_masses=raw_masses, device=device, threads=threads
     )

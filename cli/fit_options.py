@@ -49,7 +49,9 @@ def _declarations(
     *,
     loss: LossName = "sinkhorn",
     blur: Annotated[str | None, length_option("The finest detail to match.")] = None,
-    reach: Annotated[str | None, length_option("How far Sinkhorn looks, at the end.")] = None,
+    reach: Annotated[
+        str | None, length_option("How far transport looks, at the end; the flat norm's ρ.")
+    ] = None,
     p: Power = None,
     penalty: Penalty = None,
     kernel: KernelName = None,

@@ -54,6 +54,14 @@ KernelName = Annotated[
         rich_help_panel=DATA_TERM,
     ),
 ]
+Scales = Annotated[
+    list[float] | None,
+    typer.Option(
+        metavar="K",
+        help="Sum the kernel over K times the blur, for each K. Repeat it for each.",
+        rich_help_panel=DATA_TERM,
+    ),
+]
 Weights = Annotated[
     str | None,
     typer.Option(

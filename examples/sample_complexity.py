@@ -4,11 +4,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 
-from register.losses import MMD, Sinkhorn
+from register.losses import MMD, W1, Sinkhorn
 
 # MMD and Sinkhorn for p = 2 are squared distances, so take their roots.
 DISTANCES = {
-    "Wasserstein-1": Sinkhorn(blur=0.002, p=1, tolerance=0.01),
+    "Wasserstein-1": W1(blur=0.002, tolerance=0.01),
     "√Sinkhorn": lambda x, y: Sinkhorn(blur=0.2)(x, y).sqrt(),
     "√MMD": lambda x, y: MMD(blur=0.5)(x, y).sqrt(),
 }

@@ -10,12 +10,14 @@ import pyvista as pv
 import torch
 from torch import float32, float64
 from torch.testing import assert_close
+from typer.testing import CliRunner
 
 from register import engine, fit, losses, read
 from register.errors import OptionError, ShapeError
 from register.losses import MMD, Currents, Energy, Landmarks, Measure, Sinkhorn, Sobolev, Varifold
 from register.shapes.adapters import as_shape
 from register.shapes.shape import Shape
+from register_cli.main import app
 
 # Each loss's kernel, from the distance and the cosine between the directions.
 KERNELS = {
@@ -59,6 +61,19 @@ def test_kernel_norms_and_their_gradients_match_the_dense_formula(name, dtype, t
     assert found.item() == pytest.approx(expected.item(), rel=tolerance)
     gradients = (torch.autograd.grad(value, leaves) for value in (found, expected))
     for ours, theirs in zip(*gradients, strict=True):
+        assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+@EACH_KERNEL
+@pytest.mark.parametrize(("dtype", "tolerance"), [(float32, 1e-4), (float64, 1e-9)])
+def test_many_dimensions_match_the_dense_formula_too(name, dtype, tolerance):
+    x, y = (torch.randn(count, 40, dtype=dtype) / 9 for count in (30, 45))
+    y[:3] = x[:3]
+    source, target = (replace(measure(len(z)), points=z.requires_grad_()) for z in (x, y))
+    leaves = x, y, source.weights.requires_grad_(), target.weights.requires_grad_()
+    values = KERNELS[name][0](source, target), dense(name, source, target)
+    found, expected = ((value, *torch.autograd.grad(value, leaves)) for value in values)
+    for ours, theirs in zip(found, expected, strict=True):
         assert (ours - theirs).norm() < tolerance * theirs.norm()
 
 
@@ -148,9 +163,20 @@ def test_the_unbiased_estimator_refuses_one_point_and_fits(data):
         fit(data / "curve_source.vtk", data / "curve_target.vtk", Energy(unbiased=True))
 
 
+def test_the_distance_command_takes_scales_and_the_unbiased_estimator(tmp_path):
+    x, y, files = torch.rand(5, 3).double(), torch.rand(6, 3).double(), []
+    for name, points in ("x.npy", x), ("y.npy", y):
+        np.save(tmp_path / name, points)
+        files.append(str(tmp_path / name))
+    options = "--loss mmd --blur 0.5 --scales 1 --scales 3 --unbiased --json"
+    printed = CliRunner().invoke(app, ["distance", *files, *options.split()]).stdout
+    expected = MMD(0.5, scales=(1, 3), unbiased=True)(x, y).item()
+    assert json.loads(printed)["value"] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("name", ["mmd", "currents", "laplacian", "sobolev"])
 def test_sorting_and_skipping_remote_pairs_change_nothing(name):
-    source, target = measure(1000), measure(1001)
+    source, target = measure(600), measure(601)
     source, target = (replace(m, points=m.points**3 * 5) for m in (source, target))
     leaves = source.points.requires_grad_(), target.weights.requires_grad_()
     found, expected = KERNELS[name][0](source, target), dense(name, source, target)

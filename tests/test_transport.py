@@ -12,6 +12,7 @@ from test_sinkhorn import EACH_COST, EACH_PRECISION, cloud, pair
 from torch import float64
 from torch.testing import assert_close
 
+from register import fit
 from register.engine import grounds
 from register.errors import OptionError, ShapeError
 from register.losses import MMD, W1, Flat, Sinkhorn, multiscale
@@ -101,6 +102,20 @@ def test_the_flat_norm_is_its_linear_programme():
     assert Flat(1e-4, reach=0.3)(x, y, a, 1.4 * b).item() == pytest.approx(-best.fun, rel=2e-3)
 
 
+def test_the_blur_biases_w1_by_no_more_than_the_entropies():
+    """One point against many shows that the larger count belongs in the bound."""
+    x, y = torch.zeros(1, 50, dtype=float64), torch.eye(50, dtype=float64)
+    assert W1(0.01)(x, y).item() == pytest.approx(1 - 0.01 * math.log(50) / 2)
+
+
+@pytest.mark.parametrize("loss", ["w1", "flat"])
+def test_a_dual_norm_registers_the_small_hippocampus(loss, shared):
+    files = (shared / "hippocampus" / f"{side}_small.vtk" for side in ("source", "target"))
+    report = fit(*files, loss, reach=2.0 if loss == "flat" else None, quality="draft").report
+    assert report["distance"]["after"]["mean"] < 0.005 * report["size"]
+    assert report["stages"][-1]["reach"] == (pytest.approx(2) if loss == "flat" else None)
+
+
 def test_entropic_transport_between_gaussians_on_a_line():
     """The optimal plan is Gaussian, with the covariance c that solves c² + εc = s²t²."""
 
@@ -153,7 +168,9 @@ def test_a_batch_is_its_pairs(p, setting, kept, monkeypatch):
     assert_near(gradients(loss, x, y, a, b), map(torch.stack, zip(*apart, strict=True)), 1e-3)
 
 
-@pytest.mark.parametrize("loss", [Sinkhorn(), MMD(), Sinkhorn(reach="30%") + 2 * MMD()], ids=repr)
+@pytest.mark.parametrize(
+    "loss", [Sinkhorn(), MMD(), Sinkhorn(reach="30%") + 2 * MMD(), Flat("9%", reach=0.5)], ids=repr
+)
 def test_a_batch_may_share_one_side_and_percentages_are_of_each_pair(loss):
     x, y, _, _ = batch(3)
     x[1] *= 5
@@ -216,12 +233,62 @@ def test_a_cost_that_is_no_power_agrees_with_pot():
     [
         (lambda x, y: (x[:, None] - y).relu().sum(2), "symmetric"),
         (lambda x, y: costs(x, y) / 0, "finite"),
+        (lambda x, y: costs(x, y).log(), "a point and itself"),
         (lambda x, y: x[:, None] - y, r"gave \(3, 4, 3\) values"),
     ],
 )
 def test_a_cost_that_will_not_do_is_refused(cost, message):
     with pytest.raises(OptionError, match=message):
         Sinkhorn(cost=cost)(*pair())
+
+
+def test_a_cost_may_add_a_large_constant_or_make_the_divergence_negative():
+    x, y = torch.rand(60, 3), torch.rand(70, 3)
+    raised = Sinkhorn(0.1, cost=lambda x, y: 1000 + costs(x, y))
+    assert_close(raised(x, y), Sinkhorn(0.1)(x, y), rtol=2e-3, atol=0)
+    assert Sinkhorn(cost=lambda x, y: -costs(x, y))(x[:1] * 0, y[:1] * 0 + 1).item() == -1.5
+
+
+@pytest.mark.parametrize("own_cost", [False, True])
+def test_mixed_precision_reaches_a_users_cost_but_not_the_solver(own_cost):
+    x, y, layer = torch.rand(60, 64), torch.rand(70, 64), torch.nn.Linear(64, 8)
+    cost = (lambda x, y: costs(layer(x).float(), layer(y).float())) if own_cost else None
+    loss = Sinkhorn(0.1, cost=cost, max_iterations=200)
+    with torch.autocast("cpu"):
+        mixed = loss(x.bfloat16(), y.bfloat16())
+    assert_close(mixed.float(), loss(x, y), rtol=0.02, atol=0)
+
+
+@pytest.mark.parametrize("loss", [Sinkhorn(), MMD()], ids=repr)
+def test_second_derivatives_are_refused(loss):
+    x, y, _, _ = pair()
+    with pytest.raises(OptionError, match="no second derivatives"):
+        torch.autograd.grad(loss(x.requires_grad_(), y), x, create_graph=True)
+
+
+def test_a_solve_that_is_cut_short_of_the_digits_it_needs_says_so():
+    x, even = torch.rand(40, 3), torch.full((40,), 1 / 40, dtype=float64)
+    uneven = (1e-3 * torch.rand(40, dtype=float64)).softmax(0)
+    short = Sinkhorn(0.01, max_iterations=10).solve(x, x, uneven, even)
+    assert short.residual < 1e-3 and not short.converged
+
+
+def test_a_warm_start_sees_a_little_mass_that_has_since_crossed_a_gap():
+    centres = 10 * torch.eye(4)[torch.arange(40) % 4]
+    x, y = (centres + 0.3 * torch.rand(40, 4) for _ in range(2))
+    loss, a = Sinkhorn(0.03), torch.full((40,), 1 / 40, dtype=float64)
+    start = loss.solve(x, y, a)
+    a[:2] += torch.tensor([1e-4, -1e-4])
+    assert_close(loss.solve(x, y, a, start=start).value, loss(x, y, a), rtol=5e-3, atol=0)
+
+
+def test_a_solution_outlives_changes_to_its_inputs():
+    x, y, a, b = pair()
+    found = Sinkhorn(0.3, reach=1.0).solve(x, y, a, b)
+    before = found.barycentric_map(), found.plan @ torch.ones_like(b)
+    for part in x, y, a, b:
+        part *= 2
+    assert_close((found.barycentric_map(), found.plan @ torch.ones_like(b)), before)
 
 
 @EACH_PENALTY

@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from register.engine.products import MOST_FUSED_AXES, TILE, half_squares, separated
 from register.engine.softmin import plan_average, softmin
 
 Cost = Callable[[Tensor, Tensor], Tensor]  # (…, N, D) and (…, M, D) points give (…, N, M)
 
-MOST_FUSED_AXES = 16  # beyond, matrix products are quicker
 MOST_KEPT = 2**24  # entries of a plan
-TILE = 2**18
 
 
 def ground(x: Tensor, y: Tensor, p: int, cost: Cost | None) -> "Fused | Tiled":
@@ -144,14 +143,8 @@ def _entries(x: Tensor, y: Tensor) -> int:
 
 
 def _by_products(p: int, x: Tensor, y: Tensor) -> Tensor:
-    """Return |x − y|^p / p, from |x|² / 2 + |y|² / 2 − x·y as one product."""
-    dtype = x.dtype
-    if p == 1:  # the root doubles the digits that the difference loses
-        x, y = x.double(), y.double()
-    own_x, own_y = (side.square().sum(-1, keepdim=True) / 2 for side in (x, y))
-    rows = torch.cat([-x, own_x, torch.ones_like(own_x)], dim=-1)
-    halves = rows @ torch.cat([y, torch.ones_like(own_y), own_y], dim=-1).mT
+    """Return |x − y|^p / p."""
     if p == 2:
-        return halves
-    apart = halves > 1e-14 * own_x
-    return (2 * halves.where(apart, 1)).sqrt().mul(apart).to(dtype)
+        return half_squares(x, y)
+    halves, apart = separated(x, y)
+    return (2 * halves.where(apart, 1)).sqrt().mul(apart).to(x.dtype)

@@ -11,6 +11,7 @@ from register.engine import formulas
 from register.engine.backends import Array, reduce
 from register.engine.formulas import Formula
 from register.engine.kernels import Kernel
+from register.engine.products import MOST_FUSED_AXES, ProductSums
 from register.engine.tiled_backend import TensorAlgebra
 
 
@@ -55,7 +56,8 @@ def _formula(pair: Any, profile: formulas.Profile) -> Formula:
 def kernel_sum(kernel: Kernel, x: Tensor, y: Tensor, b: Tensor) -> Tensor:
     """Return Σ_j k(x_i, y_j) b_j, (N, E), from x (N, D), y (M, D) and b (M, E)."""
     check_pairs(x, y, b)
-    return _KernelSum.apply(Sums(kernel), x, y, b)
+    sums = Sums(kernel) if x.shape[1] <= MOST_FUSED_AXES else ProductSums(kernel)
+    return _KernelSum.apply(sums, x, y, b)
 
 
 def inner(kernel: Kernel, x: Tensor, a: Tensor, y: Tensor, b: Tensor) -> Tensor:
@@ -87,7 +89,7 @@ def check_pairs(x: Tensor, y: Tensor, values: Tensor) -> None:
 
 class _KernelSum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, sums: Sums, x: Tensor, y: Tensor, b: Tensor) -> Tensor:
+    def forward(ctx: Any, sums: Sums | ProductSums, x: Tensor, y: Tensor, b: Tensor) -> Tensor:
         ctx.sums = sums
         ctx.save_for_backward(x, y, b)
         return sums.values(x, y, b)

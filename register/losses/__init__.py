@@ -8,7 +8,6 @@ from register.losses.mmd import MMD, Currents, Energy, Sobolev, Varifold
 from register.losses.phi import chi_squared, generalised_kl, hellinger, kl, total_variation
 from register.losses.sinkhorn import W1, Flat, Sinkhorn
 from register.losses.term import Loss, Term
-from register.shapes.lengths import Length
 from register.shapes.measure import Measure
 
 __all__ = [
@@ -40,7 +39,7 @@ _BY_NAME: dict[str, type[Term]] = {
 }
 
 
-def named(name: str, **options: Length | None) -> Term:
+def named(name: str, **options: object) -> Term:
     """Return the loss that `--loss NAME` means. An option of None keeps its default."""
     if name not in _BY_NAME:
         raise OptionError(f"there is no loss {name!r}; choose from {', '.join(_BY_NAME)}")

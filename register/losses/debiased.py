@@ -29,6 +29,13 @@ class Potentials(NamedTuple):
     target: Tensor
 
 
+class Warm(NamedTuple):
+    """What an earlier solve found."""
+
+    potentials: Potentials
+    shifted: bool  # whether mass may since have crossed a gap, which they would not show
+
+
 class Solutions(NamedTuple):
     cross: Solution
     source: Solution
@@ -39,23 +46,27 @@ class Solutions(NamedTuple):
         return self.cross.value - (self.source.value + self.target.value) / 2
 
     @property
+    def residual(self) -> float:
+        return max(solution.residual for solution in self)
+
+    @property
     def potentials(self) -> Potentials:
         cross, source, target = self
         return Potentials(cross.potential, cross.low, source.potential, target.potential)
 
 
 def divergence(
-    problem: Problem, tolerance: float, most_iterations: int, start: Potentials | None
-) -> tuple[Tensor, Tensor, Solutions]:
+    problem: Problem, tolerance: float, most_iterations: int, warm: Warm | None
+) -> tuple[Tensor, Tensor, Solutions, bool]:
     """Solve the three transport problems for centred float64 points, and combine them.
 
-    Returns the value, the best f for the transport's g, and the solutions.
+    Returns the value, the best f for the transport's g, the solutions, and whether they converged.
     """
-    if problem.a.requires_grad or problem.b.requires_grad:
-        tolerance *= WEIGHT_TIGHTENING
+    weighed = problem.a.requires_grad or problem.b.requires_grad
+    tightening = WEIGHT_TIGHTENING if weighed else 1
     with torch.no_grad():
         held = replace(problem)  # whatever the solver caches on it has no gradient
-        found, aim = _solve_all(held, tolerance, most_iterations, start)
+        found, aim = _solve_all(held, tolerance * tightening, most_iterations, warm)
         error = rounding(torch.float32, max(solution.magnitude for solution in found))
         moved = torch.maximum(
             vecdot(problem.a, problem.penalty.log_sent(found.source.low).exp()),
@@ -63,14 +74,21 @@ def divergence(
         )
     if 16 * error < aim and (found.estimate > RESOLVED * error * problem.epsilon * moved).all():
         problem = problem.to(torch.float32)
-    return *_value(problem, found), found
+    value, f = _value(problem, found)
+    # Rounding may keep a solver from an aim below the tolerance; a lack of time is no such excuse.
+    cut_short = found.cross.iterations >= most_iterations and found.residual > aim / tightening
+    converged = found.residual <= tolerance and not cut_short
+    noise = value.detach().clamp(max=0)
+    if problem.cost and converged:  # unless e^(−c / ε) is a positive kernel, S can be negative
+        noise = noise * (noise > -tolerance * problem.epsilon * moved)
+    return value - noise, f, found, converged
 
 
 def _solve_all(
-    problem: Problem, tolerance: float, most: int, start: Potentials | None
+    problem: Problem, tolerance: float, most: int, warm: Warm | None
 ) -> tuple[Solutions, float]:
     """Return the solutions, and the tolerance that they needed."""
-    pyramid = Pyramid(problem)
+    pyramid, start = Pyramid(problem), warm and warm.potentials
     alpha, beta = problem.source_to_itself, problem.transposed.source_to_itself
     g = start.target if start else pyramid.own_start(True, tolerance, most)
     target = solve_symmetric(beta, g, tolerance, most)
@@ -89,12 +107,13 @@ def _solve_all(
         best = rival if is_better or best is None else best
         return best
 
-    def climb(g: Tensor, low: Tensor | None, iterations: int) -> Solution:
+    def climb(g: Tensor, low: Tensor | None, iterations: int, unseen: float = 0.0) -> Solution:
+        """`unseen` is the cost of the widest gap that g may know nothing of."""
         nonlocal aim
         found = consider(g, low, aim, iterations)
         # A little mass that has to cross a wide gap may account for much of the divergence.
         per_mass = Solutions(found, source, target).estimate / problem.mass_b[..., 0]
-        share = float(per_mass.min()) / (problem.epsilon * (1 + found.magnitude))
+        share = float(per_mass.min()) / max(problem.epsilon * (1 + found.magnitude), unseen)
         tighter = tolerance * max(LEVERAGE * share, 0.01)
         if tighter < found.residual <= aim and spent < most:
             found = consider(found.potential, found.low, tighter, iterations)
@@ -106,8 +125,9 @@ def _solve_all(
     if (difference := _sampled_difference(problem, source, target)) < DISTINCT:
         difference = consider(target.potential, source.low, tolerance, 0).residual - target.residual
     aim = tolerance * min(1.0, max(difference, MOST_TIGHTENING))
-    if start:
-        climb(start.cross, start.low, WARM_ITERATIONS)
+    if warm:
+        widest = min(problem.largest_cost / problem.p, 2 * problem.rho) if warm.shifted else 0.0
+        climb(warm.potentials.cross, warm.potentials.low, WARM_ITERATIONS, widest)
     if best is None or (best.residual > aim and (not start or most - spent > WARM_ITERATIONS)):
         g, low, annealing = pyramid.start(aim, max(most - spent - 1, 0))
         spent += annealing
@@ -164,5 +184,4 @@ def _value(problem: Problem, found: Solutions) -> tuple[Tensor, Tensor]:
             return solution.value / 2
         return half(side.source_to_itself, solution.potential, solution.low)[0]
 
-    value = value - (own(problem, found.source) + own(problem.transposed, found.target))
-    return value - value.detach().clamp(max=0), f  # only rounding can be negative
+    return value - (own(problem, found.source) + own(problem.transposed, found.target)), f

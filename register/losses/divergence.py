@@ -7,19 +7,24 @@ import torch
 from torch import Tensor
 
 from register import engine
+from register.engine.products import MOST_FUSED_AXES
 from register.errors import ShapeError
 from register.losses.debiased import Potentials
 from register.losses.problem import Problem
 
+FEWEST_TO_ORDER = 256
+
 
 @dataclass(frozen=True, eq=False)
 class Order:
-    """The order in which the solver takes one side's points, so that remote runs can be skipped."""
+    """The order in which the engine takes one side's points, so that remote runs can be skipped."""
 
     indices: Tensor | None  # (…, N); None keeps the caller's
 
     @classmethod
     def of(cls, points: Tensor) -> "Order":
+        if points.shape[-2] < FEWEST_TO_ORDER or points.shape[-1] > MOST_FUSED_AXES:
+            return cls(None)
         flat = points.reshape(-1, *points.shape[-2:])
         return cls(torch.stack([*map(engine.spatial_order, flat)]).view(points.shape[:-1]))
 
@@ -87,7 +92,7 @@ class Divergence:
     Attributes
     ----------
     value : a scalar, or one for each pair of a batch, that carries the gradients
-    converged : whether `residual` met the tolerance
+    converged : whether `residual` met the tolerance, and was not cut short of what the value needs
     residual : the share of the mass that the plans misplace, the largest of the three
     iterations : pairs of soft-mins between the two measures, annealing included
     f, g : the potentials on x and y, such that the plan is a_i b_j exp((f_i + g_j − c_ij) / ε)
@@ -103,6 +108,7 @@ class Divergence:
     plan: Plan = field(repr=False)
     _y: Tensor = field(repr=False)
     _start: Potentials = field(repr=False)
+    _sides: list[Tensor] = field(repr=False)  # x, a, y and b, as they were posed
 
     def barycentric_map(self) -> Tensor:
         """Return the mean place to which each x is sent, (…, N, D)."""

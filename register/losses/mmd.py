@@ -11,15 +11,15 @@ from torch import Tensor
 from register import engine
 from register.engine import half_square, inner
 from register.errors import OptionError, ShapeError
+from register.losses.divergence import Order
 from register.losses.matching import Level, Matcher, Objective, Samples, lifted
-from register.losses.term import DEFAULT_BLUR, Term, in_frame, precision, resolve
+from register.losses.term import DEFAULT_BLUR, Term, first_order, in_frame, precision, resolve
 from register.shapes.lengths import Length, in_units
 from register.shapes.measure import Measure
 
 WIDTH_PER_BLUR = 2.0  # in a fit; a kernel does not feel beyond its width as transport does
 RESOLVED = 1e-3  # the share of its terms below which a float32 difference has too few digits
 ROUNDING = 1e-9  # and below which a negative one is zero; the energy of unequal masses can be less
-FEWEST_TO_SORT = 1000  # points; among fewer, skipping remote pairs saves less than sorting costs
 
 Kernels = dict[str, Callable[[Sequence[float]], engine.Kernel]]
 
@@ -57,7 +57,7 @@ class KernelNorm(Term):
             value, own = self._half_square_gap(sides, torch.float64)
         if -ROUNDING * own.abs() < value < 0:
             value = value - value.detach()
-        return (value * width**self.degree).to(dtype)
+        return first_order((value * width**self.degree).to(dtype))
 
     def matcher(self) -> Matcher:
         if self.unbiased:
@@ -83,11 +83,7 @@ class KernelNorm(Term):
         return match
 
     def _side(self, points: Tensor, measure: Measure) -> _Side:
-        side = _Side(points, self.charges(measure), measure.weights)
-        if len(points) < FEWEST_TO_SORT:
-            return side
-        order = engine.spatial_order(points)
-        return _Side(*(part.index_select(0, order) for part in side))
+        return _Side(*map(Order.of(points), (points, self.charges(measure), measure.weights)))
 
     def _half_square_gap(self, sides: list[_Side], dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """Return ½ ‖α − β‖² at a width of one, and the ½ ‖α‖² + ½ ‖β‖² that cancel in it."""

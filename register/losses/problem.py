@@ -88,8 +88,9 @@ class Problem:
     @cached_property
     def radius(self) -> float:
         """How many times a float's precision is lost in c / ε, through the size of coordinates."""
-        if self.cost:
-            return 0.0
+        if self.cost:  # or through what a cost, such as −x·y, adds to every pair
+            some = self.x.detach()[..., :: 1 + self.x.shape[-2] // 16, :]
+            return float(self.cost(some, some).diagonal(0, -2, -1).abs().max()) / self.epsilon
         if self.is_fused or self.p == 1:
             return max(float(side.detach().abs().max()) for side in (self.x, self.y)) / self.blur
         return self.largest_cost / 4 / self.epsilon

@@ -15,7 +15,7 @@ from register.losses.divergence import Divergence
 from register.losses.matching import Level, Matcher, Objective, Samples, lifted
 from register.losses.penalties import PENALTIES
 from register.losses.posing import Posed
-from register.losses.pulls import TransportPulls, closest_point_pulls
+from register.losses.pulls import TOLERANCE, TransportPulls, closest_point_pulls
 from register.losses.term import Term, as_measures
 from register.shapes.lengths import Length, in_units
 from register.shapes.measure import Measure
@@ -56,8 +56,6 @@ class Sinkhorn(Term):
     max_iterations: int = 5000
     iterations: int | None = None
 
-    batched = True
-
     def __post_init__(self) -> None:
         for name, length in ("blur", self.blur), ("reach", self.reach):
             if length is not None:
@@ -77,6 +75,8 @@ class Sinkhorn(Term):
         for name, count in ("max_iterations", self.max_iterations), ("iterations", budget):
             if not (isinstance(count, int) and count >= 0):
                 raise OptionError(f"{name} must be a count, not {count}")
+        blur = self.blur or self.default_blur  # one solve has one ratio of reach to blur
+        self.batched = isinstance(blur, str) == isinstance(self.reach or blur, str)
 
     @property
     def is_quadratic(self) -> bool:
@@ -117,6 +117,8 @@ class Sinkhorn(Term):
                 return transport_pulls(source, target, replace(level, blur=blur, reach=reach))
 
             plain = replace(self, blur=blur, reach=self.reach and level.scaled(self.reach, 0.0))
+            if not level.plain:
+                plain.tolerance = self.tolerance or TOLERANCE
             y, b = lifted(target.measure, blur), target.measure.weights
 
             def objective(moved: Measure) -> Tensor:

@@ -152,7 +152,7 @@ def _as_measure(points: Any, weights: Any, name: str) -> Measure:
         points = points if points.is_floating_point() else points.to(torch.get_default_dtype())
         if weights is None:
             count = points.shape[-2:-1]
-            weights = torch.ones(count, dtype=torch.float64) / count.numel()
+            weights = points.new_ones(count, dtype=torch.float64) / count.numel()
         measure = Measure(
             points, torch.as_tensor(weights, dtype=torch.float64, device=points.device)
         )
@@ -191,6 +191,18 @@ def in_frame(source: Measure, target: Measure, unit: Tensor | float) -> tuple[Te
     """
     centre = (source.centroid + target.centroid)[..., None, :] / 2
     return (source.points.double() - centre) / unit, (target.points.double() - centre) / unit
+
+
+def first_order(value: Tensor) -> Tensor:
+    """Make a value refuse second derivatives, which would silently lack terms."""
+
+    def check(_: Tensor) -> None:
+        if torch.is_grad_enabled():  # as it is in a backward pass only if that is to have a graph
+            raise OptionError("this loss has no second derivatives, so create_graph cannot be used")
+
+    if value.requires_grad:
+        value.register_hook(check)
+    return value
 
 
 def precision(source: Measure, target: Measure) -> torch.dtype:
