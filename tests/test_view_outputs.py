@@ -209,6 +209,11 @@ def test_a_damaged_file_is_named(name):
     assert_refused(["out", "-o", "a.html"], name)
 
 
+def test_another_tools_report_is_refused():
+    Path("out/report.json").write_text("{}")
+    assert_refused(["out", "-o", "a.html"], "not the report of a fit")
+
+
 def test_a_newer_format_is_refused():
     np.savez("out/view.npz", version=2)
     assert_refused(["out", "-o", "a.html"], "format version 2 needs a newer release")

@@ -65,6 +65,8 @@ class Outcome:
             targets, landmarks, command = _extras(path)
             path = Path(folder, "report.json")
             report = json.loads(path.read_bytes())
+            if not {"source", "target", "stages"} <= set(report):
+                raise ValueError("it is not the report of a fit")
         except FileError:
             raise
         except Exception as error:  # zipfile and NumPy raise a dozen kinds for damage
