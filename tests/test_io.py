@@ -1,4 +1,6 @@
+import os
 import struct
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -191,3 +193,12 @@ def test_replacing_keeps_the_old_file_until_the_new_one_is_whole(tmp_path):
         temporary.write_text("new")
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "new")
     assert path.stat().st_mode == mode
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+@pytest.mark.parametrize("extension", [".vtk", ".vtp", ".vtu", ".ply", ".stl", ".gii", ".csv"])
+def test_a_name_in_another_encoding_will_do(tmp_path, extension):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    write(Shape(POINTS[:3], [[0, 1, 2]]), path := folder / f"{folder.name}{extension}")
+    assert len(read(path).points) == 3

@@ -1,5 +1,6 @@
 """Legacy VTK, VTP and VTU files, through VTK's own readers and writers."""
 
+import os
 import re
 import threading
 from collections.abc import Iterator
@@ -37,7 +38,7 @@ def _read_legacy(path: Path, content: bytes) -> Shape:
     # By default only the first array of each kind is read.
     for kind in ("Scalars", "ColorScalars", "Vectors", "Normals", "Tensors", "TCoords", "Fields"):
         getattr(reader, f"ReadAll{kind}On")()
-    reader.SetFileName(str(path))
+    reader.SetFileName(os.fsencode(path))
     if vtk_claims.is_text(content):
         # If text ends right after a number, VTK silently leaves the missing values uninitialised.
         reader.SetInputString(content + b"\n")
@@ -86,7 +87,7 @@ def write_vtu(shape: Shape, path: Path) -> None:
 
 def _read_xml(reader: Any, path: Path, kind: str) -> Shape:
     vtk_claims.check_xml(path.read_bytes())
-    reader.SetFileName(str(path))
+    reader.SetFileName(os.fsencode(path))
     return _read(reader, kind)
 
 
@@ -123,7 +124,7 @@ def _mend_names(dataset: Any) -> None:
 def _write(writer: Any, dataset: Any, path: Path) -> None:
     from vtkmodules.vtkCommonMisc import vtkErrorCode
 
-    writer.SetFileName(str(path))
+    writer.SetFileName(os.fsencode(path))
     writer.SetInputData(dataset)
     with _complaints() as complaints:
         succeeded = writer.Write()
