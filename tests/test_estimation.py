@@ -1,5 +1,6 @@
 """Fitting a torch module to data, where the best parameters are known."""
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -55,6 +56,11 @@ def test_a_line_search_finds_the_weighted_mean_of_arrays_of_any_shape():
     options = {"weights": weights.tolist(), "steps": 1, "optimiser": optimiser}
     fit_model(model, torch.zeros(1, 3), images, Sinkhorn(0.1), **options)
     assert_close(model.centre.data, weights @ data / weights.sum(), atol=1e-4, rtol=0)
+
+
+def test_float64_arrays_and_numpy_counts_suit_a_float32_embedding():
+    loss = Sinkhorn(0.3, embedding=torch.nn.Linear(3, 4), iterations=np.int64(5))
+    assert len(fit_model(Ball(), noise, noise(9).double().numpy(), loss, steps=np.int64(2))) == 2
 
 
 def test_senseless_arguments_are_refused_before_the_model_changes():

@@ -193,9 +193,10 @@ def test_a_kernel_is_cut_off_only_below_rounding(name, dtype):
     assert 1e-4 < profile(edge, 1) / torch.finfo(dtype).eps < 0.2
 
 
-def test_sobolev_registers_the_small_hippocampus(shared):
+@pytest.mark.parametrize("loss", ["mmd", "sobolev"])
+def test_a_kernel_norm_settles_on_the_small_hippocampus(loss, shared):
     folder = shared / "hippocampus"
-    report = fit(folder / "source_small.vtk", folder / "target_small.vtk", "sobolev").report
+    report = fit(folder / "source_small.vtk", folder / "target_small.vtk", loss).report
     assert report["distance"]["after"]["mean"] < 0.002 * report["size"]
     assert report["warnings"] == []
 

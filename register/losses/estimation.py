@@ -1,6 +1,7 @@
 """Minimum Kantorovich estimation: fit a model's push-forward to data, under any loss."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -29,7 +30,7 @@ def fit_model(
     ----------
     model : turns n codes into n samples. It is changed in place.
     latent : the codes, or a function that draws n new ones
-    data : (M, …) samples, each of which is flattened to a point
+    data : (M, …) samples, each of which is flattened to a point, in the precision of the model
     loss : `Sinkhorn()` by default
     weights : (M,) of the data, equal by default. Both sides have a mass of one.
     batch_size : how many codes and samples to draw at each step, independently; all by default
@@ -38,7 +39,7 @@ def fit_model(
         such as those of a learned cost, play against the model.
     """
     for name, count in ("steps", steps), ("batch_size", 1 if batch_size is None else batch_size):
-        if not (isinstance(count, int) and count > 0):
+        if not (isinstance(count, Integral) and count > 0):
             raise OptionError(f"{name} must be a positive count, not {count!r}")
     term, points = as_term(Sinkhorn() if loss is None else loss), _rows(torch.as_tensor(data))
     _, target = as_measures(torch.zeros(1, points.shape[1]), points, None, weights)
@@ -61,7 +62,8 @@ def fit_model(
     def step(codes: Tensor, y: Tensor, b: Tensor | None) -> float:
         def evaluate() -> float:  # which an optimiser with a line search calls many times
             optimiser.zero_grad()
-            value = term(_rows(model(codes)), y, None, b)
+            x = _rows(model(codes))
+            value = term(x, y.to(x), None, b)
             value.backward()
             return value.item()
 

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from register import engine
 from register.shapes.lengths import Length, in_units
 from register.shapes.measure import Measure
 from register.shapes.sampling import Pooling
 from register.shapes.support import Support
 
 LIFT = 3.5  # in blurs: the length of a unit normal, or of one standard deviation of a feature
+NARROWEST = 1.5  # in gaps between vertices; a narrower kernel makes them slide onto each other
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,18 @@ def lifted(measure: Measure, blur: float, *extras: Tensor | None) -> Tensor:
     """Return the points with extras and features as more coordinates, so that like meets like."""
     present = [extra for extra in (*extras, measure.features) if extra is not None]
     return torch.column_stack([measure.points, *(LIFT * blur * extra for extra in present)])
+
+
+def narrowest(source: Samples, target: Samples) -> float:
+    """Return the width below which a kernel would see the samples, and not the shapes."""
+    widths = [source.pooling.radius, target.pooling.radius]
+    whole = target.support()
+    if not (whole.is_cloud or whole.is_bundle):  # whose schedule follows their spacing
+        for side in source, target:  # a coarse mesh has patches of one vertex, and no radius
+            points = side.measure.points.numpy(force=True)
+            gaps = engine.nearest(points, points, 2)[0][:, -1]
+            widths.append(NARROWEST * float(np.median(gaps)))
+    return max(widths)
 
 
 Objective = Callable[[Measure], Tensor]  # of the moved source

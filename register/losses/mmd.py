@@ -12,7 +12,7 @@ from register import engine
 from register.engine import half_square, inner
 from register.errors import OptionError, ShapeError
 from register.losses.divergence import Order
-from register.losses.matching import Level, Matcher, Objective, Samples, lifted
+from register.losses.matching import Level, Matcher, Objective, Samples, lifted, narrowest
 from register.losses.term import DEFAULT_BLUR, Term, first_order, in_frame, precision, resolve
 from register.shapes.lengths import Length, in_units
 from register.shapes.measure import Measure
@@ -64,9 +64,8 @@ class KernelNorm(Term):
             raise OptionError("the unbiased estimator is for random samples, not for a fit")
 
         def match(source: Samples, target: Samples, level: Level) -> Objective:
-            # Below the samples' spacing, the kernel would see them and not the shape.
-            spacing = max(source.pooling.radius, target.pooling.radius)
-            width = level.scaled(self.blur, max(WIDTH_PER_BLUR * level.blur, spacing))
+            default = max(WIDTH_PER_BLUR * level.blur, narrowest(source, target))
+            width = level.scaled(self.blur, default)
             kernel, blur = self.radial(width), width / WIDTH_PER_BLUR
             y, b = lifted(target.measure, blur), self.charges(target.measure)
             constant = half_square(kernel, y, b)

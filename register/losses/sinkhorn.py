@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -73,7 +74,7 @@ class Sinkhorn(Term):
             raise OptionError(f"tolerance must be positive, not {self.tolerance}")
         budget = 0 if self.iterations is None else self.iterations
         for name, count in ("max_iterations", self.max_iterations), ("iterations", budget):
-            if not (isinstance(count, int) and count >= 0):
+            if not (isinstance(count, Integral) and count >= 0):
                 raise OptionError(f"{name} must be a count, not {count}")
         blur = self.blur or self.default_blur  # one solve has one ratio of reach to blur
         self.batched = isinstance(blur, str) == isinstance(self.reach or blur, str)
