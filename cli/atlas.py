@@ -17,10 +17,10 @@ from .study_options import (
     Model,
     NoPictures,
     ObjectCount,
+    Scheduler,
     grouped,
     warn,
 )
-from .workers import Scheduler
 
 
 @with_fit_options(without=("model",))

@@ -9,7 +9,7 @@ import typer
 
 from .display import progress_bar
 from .fit_options import with_fit_options
-from .workers import Scheduler
+from .study_options import Folder, NoPictures, Scheduler
 
 INTERRUPTED = 130  # as shells report Ctrl-C
 NAMED_WARNINGS = 5
@@ -17,7 +17,7 @@ NAMED_WARNINGS = 5
 
 @with_fit_options()
 def batch(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")],
+    output: Folder,
     source: Annotated[
         Path | None, typer.Argument(metavar="SOURCE", help="The shape to deform.")
     ] = None,
@@ -32,7 +32,7 @@ def batch(
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Fit every pair again.")] = False,
-    no_pictures: Annotated[bool, typer.Option("--no-pictures", help="Draw nothing.")] = False,
+    no_pictures: NoPictures = False,
     scheduler: Scheduler = None,
     *,
     options: dict[str, Any],

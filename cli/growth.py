@@ -17,11 +17,11 @@ from .study_options import (
     Model,
     NoPictures,
     ObjectCount,
+    Scheduler,
     grouped,
     warn,
     write_objects,
 )
-from .workers import Scheduler
 
 
 @with_fit_options(without=("model",))

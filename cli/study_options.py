@@ -30,6 +30,12 @@ NoPictures = Annotated[bool, typer.Option("--no-pictures", help="Draw nothing.")
 ObjectCount = Annotated[
     int, typer.Option("--objects", min=1, metavar="N", help="Every N files are one subject.")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Work on this Dask scheduler's cluster, not on local cores."
+    ),
+]
 
 
 def grouped(paths: Sequence[Path], objects: int) -> list[Any]:

@@ -140,6 +140,23 @@ def test_an_earlier_atlas_is_not_replaced(folder):
     assert outcome.exit_code == 1 and "--force" in outcome.output
 
 
+def test_a_forced_atlas_leaves_only_the_users_own_of_the_earlier_one(folder, tmp_path):
+    again = shutil.copytree(folder, tmp_path / "atlas")
+    (again / "s1" / "deformed.vtk").write_text("edited")
+    shapes = {"s0": folder.parent / "s0.vtk", "new": again / "s2" / "deformed.vtk"}
+
+    def interrupt(_, doing):
+        if doing == "Fitting":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        population.atlas(shapes, again, force=True, progress=interrupt, **QUICK)
+    assert not (again / "template.vtk").exists()
+    population.atlas(shapes, again, **QUICK)
+    assert {path.parent.name for path in again.glob("*/transform.npz")} == {"s0", "new"}
+    assert {path.parent.name for path in again.glob("s*/deformed.vtk")} == {"s0", "s1", "s2"}
+
+
 def test_a_damaged_or_newer_model_is_refused(folder, tmp_path):
     arrays = dict(np.load(folder / "model.npz"))
     changes = {"newer": {"version": 2}, "damaged": {"modes": arrays["modes"][:, 1:]}}
@@ -186,11 +203,30 @@ def test_pose_scale_side_and_frame_are_removed_and_reported():
         assert deformed.frame == shape.frame and gap(deformed, shape) < 0.1
 
 
-def test_frames_are_converted_even_with_no_alignment():
-    lps = replace(placed(outline(), 1, [2, 1]), frame="LPS")
-    study = population.atlas([lps, bent(lps, 0.05).in_frame("RAS")], align="none", **QUICK)
+def test_an_affine_alignment_leaves_only_the_bend_in_the_modes():
+    stretches = [[1.3, 0.3], [0, 0.8]], np.eye(2), [[0.8, -0.2], [0.1, 1.25]]
+    shapes = [
+        placed(bent(outline(), bend), np.array(stretch))
+        for bend, stretch in zip((0.15, -0.15, 0.15), stretches, strict=True)
+    ]
+    study = population.atlas(shapes, align="affine", **QUICK)
+    same_bend, _, other_bend = pdist(study.scores[[0, 2, 1]])
+    assert same_bend < 0.25 * other_bend
+    assert max(map(gap, map(study.deformed, study.names), shapes)) < 0.25
+    assert (
+        gap(study.model.fit(shapes[0], align="affine", quality="draft").deformed, shapes[0]) < 0.3
+    )
+
+
+def test_frames_and_origins_are_converted_even_with_no_alignment(tmp_path):
+    lps = replace(placed(outline(), 1, [2, 1]), frame="LPS", origin=(0.0, 0.0, 0.0))
+    other = bent(lps, 0.05).in_frame("RAS").from_origin((3.0, -1.0, 0.0))
+    population.atlas([lps, other], tmp_path, align="none", **QUICK)
+    study = population.Atlas.load(tmp_path)
     assert gap(study.template, bent(lps, 0.025)) < 0.1
-    assert gap(study.deformed("subject_2"), bent(lps, 0.05).in_frame("RAS")) < 0.1
+    stored = register.Transform.load(tmp_path / "subject_2" / "transform.npz")
+    for deformed in study.deformed("subject_2"), stored(study.template):
+        assert deformed.origin == other.origin and gap(deformed, other) < 0.1
 
 
 def test_several_objects_share_one_deformation_on_worker_processes(tmp_path):
@@ -269,7 +305,6 @@ def test_a_bad_file_stops_the_study_before_anything_is_written(folder, tmp_path)
         ([outline()], {}, OptionError, "two subjects"),
         ([*[outline()] * 2, placed(outline(), 10)], {}, ShapeError, "differ in subject_3"),
         ([outline()] * 2, {"model": "stages"}, OptionError, "one geodesic"),
-        ([outline()] * 2, {"align": "affine"}, OptionError, "affine"),
         ({"a": outline(), "../b": outline()}, {}, OptionError, "folder"),
         ([{"a": outline()}, {"b": outline()}], {}, ShapeError, "same names"),
         ({"a": outline(), "solid": pebble(1)}, {}, ShapeError, "solid: 2-D and 3-D"),

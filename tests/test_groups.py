@@ -12,6 +12,7 @@ from register import population
 from register.errors import FileError, OptionError
 from register.population import permutation
 from register.population.fitter import Fitter
+from register.population.metadata import known_values
 
 LABELS = ["a"] * 7 + ["b"] * 9
 
@@ -53,6 +54,16 @@ def test_a_difference_is_found_where_it_lies(study):
     assert result.p_value < 0.01 and p_values[x.argmax()] < 0.01 and p_values[x < 0].min() > 0.05
     push = 0.03 * study.model.template.frame.size
     assert shape.fields["difference"][x.argmax()] == pytest.approx([push, 0, 0], abs=0.3 * push)
+
+
+def test_a_series_is_matched_by_its_index_unless_that_only_counts():
+    def series(values):  # as in pandas, it is no Mapping, and iterates over its values
+        methods = {"keys": values.keys, "items": values.items, "__iter__": values.values().__iter__}
+        return type("Series", (), methods)()
+
+    assert known_values(series({"b": 2, "a": 1}), ["a", "b"]) == ([0, 1], [1, 2])
+    assert known_values(series({12: 2, 11: np.nan}), ["11", "12"]) == ([1], [2])
+    assert known_values(series({0: 2, 1: 1}), ["a", "b"]) == ([0, 1], [2, 1])
 
 
 def test_measurements_are_tested_for_a_trend_and_codes_are_groups(study):

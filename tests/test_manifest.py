@@ -80,16 +80,19 @@ def test_files_with_one_stem_get_folders_of_their_own(paths, names):
 
 
 def test_a_folder_stands_for_its_shapes_and_a_repeated_file_counts_once(tmp_path):
-    for name in ("b.ply", "a.VTK", "._a.vtk", "notes.docx"):
+    for name in ("b.ply", "a.VTK", "._a.vtk", "notes.docx", "ages.csv", "a.mrk.json"):
         (tmp_path / name).touch()
     jobs = onto_each("source.vtk", [tmp_path, tmp_path / "b.ply"])
     assert [job.name for job in jobs] == ["a", "b"]
+    for name in ("b.ply", "a.VTK", "a.mrk.json"):
+        (tmp_path / name).unlink()
+    assert [job.name for job in onto_each("source.vtk", [tmp_path])] == ["ages"]
 
 
 @pytest.mark.parametrize("names", [["../up"], [".."], ["/root"], ["a", "A"], ["Summary.csv"]])
 def test_names_cannot_leave_the_folder_or_collide(names):
     with pytest.raises(OptionError):
-        check_names([Job(name, Path("a"), Path("b")) for name in names], ["summary.csv"])
+        check_names(names, ["summary.csv"])
 
 
 def test_a_table_keeps_text_as_text_and_numbers_as_numbers(tmp_path):

@@ -1,8 +1,7 @@
 """An atlas: a mean shape, and every subject as a deformation of it."""
 
-import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -12,21 +11,21 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from register import io
 from register.deformation import Transform
 from register.errors import OptionError
 from register.outputs import write_folder
 from register.population import stored
 from register.population.fitter import one_or_all
+from register.population.folders import Writers, json_writer, shape_writers, text_writer
 from register.population.model import FILE, ShapeModel
 from register.population.tables import write_table
-from register.shapes.shape import Shape
+from register.population.template import Place
 from register.view.study_page import MODE_STOPS, Modes, atlas_page
 
 SHOWN_MODES = 5
 HEAD, MOMENTA, PAGE = "atlas.json", "momenta.npz", "atlas.html"
 FILES = (HEAD, FILE, MOMENTA, PAGE, "template.vtk", "scores.csv", "modes.csv", "subjects.csv")
-Writers = dict[str, Callable[[Path], object]]
+COLUMNS = ("name", "distance_percent", "scale", "mirrored", "jacobian_min", "warnings")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +62,9 @@ class Atlas:
             raise OptionError(f"the atlas has no subject {name!r}")
         row = self.names.index(name)
         figures = self.report["subjects"][row]
+        place = Place(figures["frame"], figures["origin"] and tuple(figures["origin"]))
         return self.model.template.transform(
-            self.momenta[row], self.poses[row], figures["time_steps"], figures["frame"]
+            self.momenta[row], self.poses[row], figures["time_steps"], place
         )
 
     def deformed(self, name: str) -> Any:
@@ -97,7 +97,7 @@ class Atlas:
                 ["mode", "standard_deviation", "explained"],
                 zip(modes, model.deviations.tolist(), model.explained.tolist(), strict=True),
             ),
-            "subjects.csv": (list(subjects[0]), (figures.values() for figures in subjects)),
+            "subjects.csv": (COLUMNS, (map(figures.get, COLUMNS) for figures in subjects)),
         }
         arrays = {name: getattr(self, name) for name in ("names", "momenta", "poses")}
         writers: Writers = {
@@ -126,19 +126,3 @@ class Atlas:
 
         report = stored.read_json(Path(folder, HEAD))
         return stored.read(folder, MOMENTA, build)
-
-
-def shape_writers(stem: str, objects: Iterable[Shape]) -> Writers:
-    """Name several objects as a pair does: `stem.vtk`, `stem_2.vtk` and so on."""
-    return {
-        f"{stem}{f'_{number}' if number > 1 else ''}.vtk": partial(io.write, shape)
-        for number, shape in enumerate(objects, start=1)
-    }
-
-
-def json_writer(report: dict[str, Any]) -> Callable[[Path], object]:
-    return text_writer(json.dumps({"version": stored.VERSION, **report}, indent=2) + "\n")
-
-
-def text_writer(text: str) -> Callable[[Path], object]:
-    return partial(Path.write_text, data=text, encoding="utf-8")

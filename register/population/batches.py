@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -13,16 +12,16 @@ from register import io
 from register.atomic import recover
 from register.errors import FileError, OptionError, RegisterError
 from register.fitting import fit, output_paths
-from register.fitting.options import parsed, torch_device
+from register.fitting.options import parsed
 from register.fitting.pipeline import Progress
 from register.losses import Loss
-from register.outputs import _recorded, check_writable, write_folder
+from register.outputs import check_writable, recorded
 from register.paths import file_of
-from register.population import resuming, summary
+from register.population import folders, resuming, summary
 from register.population.jobs import Input, Job, check_names, label, onto_each
 from register.population.manifest import read_manifest
 from register.population.summary import Outcome
-from register.population.workers import workers
+from register.population.workers import cores_for, workers
 
 PathLike = str | os.PathLike[str]
 
@@ -67,7 +66,7 @@ def batch(
         settings=resuming.settings_of(loss, term, chosen),
         pictures=pictures,
         force=force,
-        read=_inside(folder, [*read, *([Path(manifest)] if manifest else [])]),
+        read=folders.inside(folder, [*read, *([Path(manifest)] if manifest else [])]),
     )
     summary.check(folder, force=force, inputs=run.read)
     outcomes = [run.found(job) for job in jobs]
@@ -77,9 +76,8 @@ def batch(
         if progress:
             progress(ended / len(jobs), f"{ended} of {len(jobs)} pairs")
 
-    on_gpu = torch_device(chosen.device).type == "cuda"  # which one process keeps busy
     work = partial(_fit_pair, {**options, "loss": loss, "threads": None}, pictures, Path.cwd())
-    with workers(1 if on_gpu else chosen.threads, scheduler, isolated=chosen.threads != 1) as team:
+    with workers(cores_for(chosen), scheduler, isolated=chosen.threads != 1) as team:
         summary.remove(folder)  # if this run is killed, no table of an earlier one must stand
         try:
             tell(ended := len(jobs) - len(waiting))
@@ -98,14 +96,8 @@ def _jobs(source: Any, targets: Any, manifest: PathLike | None) -> list[Job]:
         io.load(source)  # without it every pair would fail
     else:
         raise OptionError("give a source and at least one target, or else a manifest")
-    check_names(jobs, reserved=summary.FILES)
+    check_names([job.name for job in jobs], reserved=summary.FILES)
     return jobs
-
-
-def _inside(folder: Path, paths: list[Path]) -> list[Path]:
-    """Return the only inputs that a write could harm, so that each write need not check all."""
-    whole = os.path.realpath(folder)
-    return [path for path in set(paths) if Path(os.path.realpath(path)).is_relative_to(whole)]
 
 
 @dataclass(frozen=True)
@@ -142,8 +134,7 @@ class _Run:
             if made.fingerprints != _fingerprints(job.inputs):
                 raise FileError("an input changed during the fit, or differs on the worker")
             files = made.files | {resuming.STAMP: resuming.stamp(self.settings, made.fingerprints)}
-            writers = {name: partial(Path.write_bytes, data=data) for name, data in files.items()}
-            write_folder(folder, writers, force=True, inputs=self.read)
+            folders.put(folder, files, self.read)
         except RegisterError as error:
             return self._failed(job, error)
         return Outcome(job, folder, json.loads(files["report.json"]))
@@ -151,7 +142,7 @@ class _Run:
     def _failed(self, job: Job, error: Exception) -> Outcome:
         folder = self.folder / job.name
         cause = str(error) if isinstance(error, RegisterError) else repr(error)
-        if resuming.STAMP in _recorded(folder):
+        if resuming.STAMP in recorded(folder):
             cause += " (an earlier result is left in its folder)"
         return Outcome(job, folder, error=" ".join(cause.splitlines()))
 
@@ -172,10 +163,7 @@ def _fit_pair(options: dict[str, Any], pictures: bool, start: Path, job: Job) ->
     except FileError as error:  # name the file as the user did
         raise FileError(str(error).removeprefix(f"{start}{os.sep}")) from error
     result.report.update(source=label(job.source), target=label(job.target))
-    with tempfile.TemporaryDirectory(prefix="register-") as scratch:
-        result.save(scratch, pictures=pictures)
-        names = _recorded(Path(scratch))
-        return _Made(fingerprints, {name: Path(scratch, name).read_bytes() for name in names})
+    return _Made(fingerprints, folders.files_of(result, pictures=pictures))
 
 
 def _fingerprints(inputs: Iterable[Input]) -> list[str]:

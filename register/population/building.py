@@ -19,9 +19,8 @@ from register.fitting.pipeline import Progress
 from register.losses import Loss
 from register.outputs import check_writable
 from register.paths import file_of
-from register.population import resuming
+from register.population import folders, resuming
 from register.population.atlases import FILES, Atlas
-from register.population.batches import _inside
 from register.population.fitter import Fitter
 from register.population.jobs import check_names
 from register.population.last_round import LastRound
@@ -29,7 +28,8 @@ from register.population.model import ShapeModel
 from register.population.poses import scales
 from register.population.rounds import CHECKPOINT, Estimate, first_estimate, improved
 from register.population.subjects import Subject, for_each, objects_of, subjects_of
-from register.population.workers import Workers, workers
+from register.population.template import Place
+from register.population.workers import Workers, cores_for, workers
 from register.shapes.measure import Measure
 from register.shapes.shape import Frame
 
@@ -68,7 +68,8 @@ def atlas(
     first = subjects[0] if start is None else Subject("start", objects_of(start))
     if len(first.objects) != len(subjects[0].objects):
         raise ShapeError("the start must have as many objects as each subject")
-    check_names(subjects, reserved=FILES)  # type: ignore[arg-type]
+    names = tuple(subject.name for subject in subjects)
+    check_names(names, reserved=FILES)
     folder = None if output is None else Path(output)
     inputs = [file_of(path) for subject in (first, *subjects) for path in subject.paths]
     if folder:
@@ -78,14 +79,13 @@ def atlas(
         done = count(1)
         return lambda: progress(next(done) / len(subjects), doing) if progress else None
 
-    on_gpu = fitter.device.type == "cuda"  # which one process keeps busy
-    with workers(1 if on_gpu else chosen.options.threads, scheduler) as team, chosen.computing():
+    with workers(cores_for(chosen.options), scheduler) as team, chosen.computing():
         prints, frames, sizes = _survey(team, subjects)
         cautions = [] if scales(fitter.options) else _check_units(subjects, sizes)
         settings = resuming.settings_of(loss, fitter.loss, fitter.options)
         described = [*map(resuming.fingerprint, first.objects), *prints]
         stamp = hashlib.sha256(resuming.stamp(settings, described)).hexdigest()
-        fresh = first_estimate(fitter, first.load(next(filter(None, frames), None)))
+        fresh = first_estimate(fitter, first.load(Place(next(filter(None, frames), None), None)))
         estimate = fresh.resumed(folder, stamp) if folder else fresh
         resumed = estimate is not fresh
         if folder:
@@ -97,10 +97,11 @@ def atlas(
             if folder:
                 estimate.save(folder, stamp)
         last = LastRound(fitter, estimate, folder, pictures, stamp, resumed)
+        if force:
+            last.discard_earlier_atlas(inputs)
         momenta, figures = zip(*last.run(team, subjects, ticker("Fitting")), strict=True)
 
         model = ShapeModel.of(estimate.template, torch.stack(momenta))
-        names = tuple(subject.name for subject in subjects)
         warnings = cautions + _warnings(estimate, figures)
         report = _report(estimate, model, warnings) | {"settings": settings, "subjects": [*figures]}
         assert estimate.poses is not None
@@ -112,7 +113,7 @@ def atlas(
 
 
 def _check_folders(folder: Path, subjects: list[Subject], force: bool, inputs: list[Path]) -> None:
-    at_risk = _inside(folder, inputs)
+    at_risk = folders.inside(folder, inputs)
     for subject in subjects:
         paths = output_paths(folder / subject.name, len(subject.objects))
         check_writable(paths, force=force, inputs=at_risk)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from register.deformation import Geodesic
 from register.fitting.pair import Pair
-from register.population.poses import rotation_of
+from register.population.poses import unscaled
 from register.population.template import Template
 from register.shapes.closest import closest_points
 from register.shapes.sampling import farthest_points
@@ -45,14 +45,12 @@ class Probes:
         """Return the (P, D) steps from the deformed probes to a subject, in the template's axes."""
         if partial or pair.cloud_spacing is not None:  # closest points would say nothing
             return torch.zeros_like(torch.cat(self.points))
-        turn, flow = (
-            rotation_of(pair.alignment, pair.frame.dimension),
-            geodesic.flow(geodesic.momenta),
-        )
-        arrived = [flow.push((x @ turn.T).to(geodesic.momenta)).cpu() for x in self.points]
+        linear = unscaled(pair.alignment, pair.frame.dimension).T
+        flow = geodesic.flow(geodesic.momenta)
+        arrived = [flow.push((x @ linear).to(geodesic.momenta)).cpu() for x in self.points]
         sides = zip(arrived, pair.target.objects, strict=True)
         gaps = torch.cat([closest_points(x, target)[0] - x for x, target in sides])
-        return gaps.renorm(2, 0, LONGEST_GAP).double() @ turn
+        return gaps.renorm(2, 0, LONGEST_GAP).double() @ linear.inverse()
 
     def closed(self, template: Template, gaps: Tensor) -> list[Shape]:
         """Return the template's objects after a flow that closes the gaps."""

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from register.deformation import Geodesic
-from register.deformation.transform import conversion
 from register.engine import engine_threads
 from register.errors import OptionError
 from register.fitting import Options, Result
-from register.fitting.api import _landmarks
+from register.fitting.api import paired_landmarks
 from register.fitting.checks import check_kinds, stated_frame
 from register.fitting.loop import StageRecord, at_rest, fit_stages
 from register.fitting.options import parsed, torch_device
@@ -26,7 +25,7 @@ from register.fitting.schedule import Schedule
 from register.fitting.trial import best_of
 from register.losses import Loss, Term
 from register.population.poses import carried, removable_part
-from register.population.template import FEWEST_STEPS, Template
+from register.population.template import FEWEST_STEPS, Place, Template
 from register.shapes.measure import Measure
 from register.shapes.sampling import spread_over
 from register.shapes.shape import Shape
@@ -50,10 +49,6 @@ class Fitter:
         term, options = parsed(loss, {"model": "geodesic", **keywords})
         if options.model == "stages":
             raise OptionError("statistics need one geodesic: use the geodesic or textbook model")
-        if options.align == "affine":
-            raise OptionError(
-                "momenta do not compare after an affine alignment: use rigid or similarity"
-            )
         return cls(term, options)
 
     @property
@@ -76,11 +71,12 @@ class Fitter:
 
     def align(self, template: Template, subject: Objects) -> Tensor:
         """Return the pose that a fit of the pair would start from."""
-        converted = [shape.in_frame(template.anatomical_frame) for shape in subject]
+        place = template.place
+        converted = [shape.in_frame(place.frame).from_origin(place.origin) for shape in subject]
         marks = self._marks(template, converted)
         candidates = candidate_pairs(template.objects, converted, marks, self.options)
         best = best_of(candidates, self.loss, self.options, self.device)
-        return conversion(template.anatomical_frame, subject[0].frame) @ best.alignment
+        return place.to(Place.of(*subject)) @ best.alignment
 
     def pair(self, template: Template, subject: Objects, pose: Tensor) -> Pair:
         marks, frame = self._marks(template, subject), carried(template.frame, pose)
@@ -118,7 +114,10 @@ class Fitter:
         fitted = finished(pair, self.loss, self.options, records, sources, targets, started, frames)
         report, shapes = describe(fitted)
         report["frames"] = dict(zip(("source", "target"), frames or (None, None), strict=True))
-        return Result(one_or_all(shapes), fitted.transform, report, shapes, fitted)
+        origins = template.place.origin, Place.of(*targets).origin
+        shapes = [replace(shape, origin=origins[1]) for shape in shapes]
+        transform = replace(fitted.transform, origins=origins)
+        return Result(one_or_all(shapes), transform, report, shapes, fitted)
 
     def better_pose(self, pair: Pair, geodesic: Geodesic, base: Geodesic | None = None) -> Tensor:
         """Fold into the alignment what it could do of the way from `base`'s end to `geodesic`'s."""
@@ -144,7 +143,7 @@ class Fitter:
     def _marks(self, template: Template, subject: Objects) -> tuple[Shape, Shape] | None:
         for ours, theirs in zip(template.objects, subject, strict=True):
             check_kinds(self.loss, ours, theirs)
-        return _landmarks([], self.loss, list(template.objects), list(subject))
+        return paired_landmarks([], self.loss, list(template.objects), list(subject))
 
 
 def one_or_all(shapes: Objects) -> Any:

@@ -15,7 +15,8 @@ from torch import Tensor
 from register import engine
 from register.outputs import write_folder
 from register.population import permutation
-from register.population.atlases import Atlas, json_writer, shape_writers, text_writer
+from register.population.atlases import Atlas
+from register.population.folders import json_writer, shape_writers, text_writer
 from register.population.metadata import known_values
 from register.population.template import Template
 from register.shapes.adapters import in_space

@@ -14,6 +14,7 @@ from register.shapes.adapters import as_shape
 from register.shapes.shape import Shape
 
 Input = Path | Shape
+_ANNOTATIONS = (".csv", ".tsv", ".txt", ".fcsv", ".mrk.json")
 _NOT_IN_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|]')  # on any system that results may be copied to
 
 
@@ -39,10 +40,10 @@ def label(item: Input) -> str:
 def onto_each(source: Any, targets: Iterable[Any] | Mapping[str, Any]) -> list[Job]:
     """Pair one source with paths, or with anything that `fit` takes in a dictionary by name."""
     if not isinstance(targets, Mapping):
-        paths = _listed([targets] if isinstance(targets, str | os.PathLike) else targets)
+        paths = listed([targets] if isinstance(targets, str | os.PathLike) else targets)
         targets = dict(zip(names_for(paths), paths, strict=True))
-    source = _as_input(source)
-    return [Job(str(name), source, _as_input(target)) for name, target in targets.items()]
+    source = as_input(source)
+    return [Job(str(name), source, as_input(target)) for name, target in targets.items()]
 
 
 def names_for(paths: Sequence[Path]) -> list[str]:
@@ -66,16 +67,16 @@ def names_for(paths: Sequence[Path]) -> list[str]:
     return [names[place] for place in places]
 
 
-def check_names(jobs: Sequence[Job], reserved: Iterable[str]) -> None:
-    for job in jobs:
-        if _NOT_IN_NAMES.search(job.name) or not job.name.strip(". "):
-            raise OptionError(f"{job.name!r} cannot name a folder")
-    for name in _repeated([*reserved, *(job.name for job in jobs)]):
+def check_names(names: Sequence[str], reserved: Iterable[str]) -> None:
+    for name in names:
+        if _NOT_IN_NAMES.search(name) or not name.strip(". "):
+            raise OptionError(f"{name!r} cannot name a folder")
+    for name in _repeated([*reserved, *names]):
         raise _clash(name)
 
 
 def _clash(name: str) -> OptionError:
-    return OptionError(f"two results would be named {name!r}; name them apart in a manifest")
+    return OptionError(f"two results would be named {name!r}; rename one, or give it only once")
 
 
 def _repeated(names: Iterable[str]) -> list[str]:
@@ -91,8 +92,11 @@ def _differing(sequences: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
     return sequences
 
 
-def _listed(targets: Iterable[Any]) -> list[Path]:
-    """Return the paths, with each folder replaced by its shape files."""
+def listed(targets: Iterable[Any]) -> list[Path]:
+    """Return the paths, with each folder replaced by its shape files.
+
+    Beside meshes, tables and marks are about those meshes, and no subjects themselves.
+    """
     paths = []
     for target in targets:
         if not isinstance(target, str | os.PathLike):
@@ -103,9 +107,9 @@ def _listed(targets: Iterable[Any]) -> list[Path]:
         inside = [path for path in sorted(Path(target).glob("[!.]*")) if extension_of(path)]
         if not inside:
             raise FileError(f"{target}: is a folder with no shape files")
-        paths += inside
+        paths += [path for path in inside if extension_of(path) not in _ANNOTATIONS] or inside
     return paths
 
 
-def _as_input(item: Any) -> Input:
+def as_input(item: Any) -> Input:
     return Path(item) if isinstance(item, str | os.PathLike) else as_shape(item)

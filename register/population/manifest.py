@@ -1,13 +1,13 @@
 """Read the pairs of a batch from a table, as spreadsheets save it."""
 
-import csv
 import re
 from collections import Counter
 from pathlib import Path
 
-from register.errors import FileError, ShapeError
-from register.io.table_layout import Row, _rows
+from register.errors import ShapeError
+from register.io.table_layout import Row, split_rows
 from register.population.jobs import Job, names_for
+from register.population.tables import lines_of
 
 PAIR = ("source", "target")
 LANDMARKS = ("source_landmarks", "target_landmarks")
@@ -16,15 +16,9 @@ KNOWN = (*PAIR, *LANDMARKS, "name")
 
 def read_manifest(path: Path) -> list[Job]:
     """Return a job for each row. Relative paths start from the manifest's folder."""
-    try:
-        header, rows = _table(path.read_text(encoding="utf-8-sig"))
+    with lines_of(path) as lines:
+        header, rows = _table(lines)
         records = [_record(header, row) for row in rows]
-    except UnicodeDecodeError:
-        raise FileError(f"{path}: this is not UTF-8 text; save the table as CSV UTF-8") from None
-    except (ShapeError, csv.Error) as error:
-        raise FileError(f"{path}: {error}") from error
-    except OSError as error:
-        raise FileError(f"{path}: cannot be read: {error.strerror or error}") from error
 
     def located(cell: str) -> Path:
         return path.parent / Path(cell.replace("\\", "/")).expanduser()
@@ -43,11 +37,10 @@ def read_manifest(path: Path) -> list[Job]:
     ]
 
 
-def _table(text: str) -> tuple[list[str], list[Row]]:
+def _table(lines: list[str]) -> tuple[list[str], list[Row]]:
     """Return the header, and the rows below it. The separator is the one that reveals a header."""
-    lines = [line + "\n" for line in text.split("\n")]
     for separator in "\t;|,":
-        rows = _rows(lines, separator)
+        rows = split_rows(lines, separator)
         header = next(filter(_is_header, rows), None)
         if header:
             break

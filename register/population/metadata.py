@@ -1,20 +1,20 @@
 """Read one column about the subjects from a table, as spreadsheets save it."""
 
-import csv
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
-from register.errors import FileError, OptionError, ShapeError
-from register.io.table import _decimal_mark, _unescaped
-from register.io.table_layout import Row, Table, _rows
+from register.errors import OptionError, ShapeError
+from register.io.table import decimal_mark, unescaped
+from register.io.table_layout import Row, Table, split_rows
 from register.io.table_numbers import is_number, to_float
 from register.paths import stem_of
+from register.population.tables import lines_of
 
 MISSING = {"", "na", "n/a", "nan", "#n/a"}
+UNKNOWN = {"nan", "NaT", "<NA>"}  # as NumPy and pandas print a missing value
 
 
 def read_column(path: str | os.PathLike[str], column: str, names: Sequence[str]) -> dict[str, Any]:
@@ -22,39 +22,35 @@ def read_column(path: str | os.PathLike[str], column: str, names: Sequence[str])
 
     The column that holds the subjects' names, or their files' names, is found by its contents.
     """
-    try:
-        separator, header, rows = _table(Path(path).read_text(encoding="utf-8-sig"), column)
+    with lines_of(path) as lines:
+        separator, header, rows = _table(lines, column)
         index = header.index(column.strip().casefold())
         rows = _rows_of(names, rows, len(header), index)
         cells = [row.cells[index] for row in rows]
         table = Table(separator, [column], [row.line for row in rows], [cells])
         return dict(zip(names, _values(table), strict=True))
-    except UnicodeDecodeError:
-        raise FileError(f"{path}: this is not UTF-8 text; save the table as CSV UTF-8") from None
-    except (ShapeError, csv.Error) as error:
-        raise FileError(f"{path}: {error}") from error
-    except OSError as error:
-        raise FileError(f"{path}: cannot be read: {error.strerror or error}") from error
 
 
 def known_values(values: Any, names: Sequence[str]) -> tuple[list[int], list[Any]]:
     """Take values by name or in the subjects' order; return the rows that have one, and those."""
-    if isinstance(values, Mapping):
+    keys = list(values.keys()) if hasattr(values, "keys") else []  # a pandas Series has them too
+    if isinstance(values, Mapping) or keys not in ([], list(range(len(keys)))):
+        values = {str(key): value for key, value in values.items()}
         for name in (name for name in names if name not in values):
             raise OptionError(f"there is no value for the subject {name!r}")
         values = [values[name] for name in names]
     values = list(values)
     if len(values) != len(names):
         raise OptionError(f"there are {len(names)} subjects, but {len(values)} values")
-    rows = [row for row, value in enumerate(values) if value is not None and value == value]
+    rows = [k for k, value in enumerate(values) if value is not None and str(value) not in UNKNOWN]
     return rows, [values[row] for row in rows]
 
 
-def _table(text: str, column: str) -> tuple[str, list[str], list[Row]]:
+def _table(lines: list[str], column: str) -> tuple[str, list[str], list[Row]]:
     """Return the separator that reveals the column, the header in lower case, and the rows."""
-    lines, wanted = [line + "\n" for line in text.split("\n")], column.strip().casefold()
+    wanted = column.strip().casefold()
     for separator in "\t;|, ":
-        rows = _rows(lines, separator)
+        rows = split_rows(lines, separator)
         for line, cells in rows:
             headings = [cell.casefold() for cell in cells]
             if wanted in headings and len(cells) > 1:
@@ -72,7 +68,7 @@ def _rows_of(names: Sequence[str], rows: list[Row], width: int, wanted: int) -> 
     def by_name(column: int) -> dict[str, list[Row]]:
         found: dict[str, list[Row]] = {}
         for row in rows:
-            cell = _unescaped(row.cells[column]).casefold()
+            cell = unescaped(row.cells[column]).casefold()
             key = cell if cell in keys else stem_of(cell.replace("\\", "/"))
             if key in keys:
                 found.setdefault(key, []).append(row)
@@ -97,12 +93,12 @@ def _values(table: Table) -> list[Any]:
     filled = [cell for cell in cells if cell.casefold() not in MISSING]
     meaning: dict[str, Any]
     if all(map(is_number, filled)):
-        mark = _decimal_mark(table, [0])
+        mark = decimal_mark(table, [0])
         if not all(is_number(cell, mark) for cell in filled):
             raise ShapeError(f"column {name!r} mixes decimal points and commas")
         meaning = {cell: to_float(cell, mark) for cell in filled}
     else:
-        spelling = {cell.casefold(): _unescaped(cell) for cell in reversed(filled)}
+        spelling = {cell.casefold(): unescaped(cell) for cell in reversed(filled)}
         meaning = {cell: spelling[cell.casefold()] for cell in filled}  # "Male" is "male"
         with suppress(ValueError):
             meaning = {cell: datetime.fromisoformat(cell) for cell in filled}

@@ -7,17 +7,17 @@ each pass is handed over to the pose.
 
 import time
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 
 import torch
 from torch import Tensor
 
 from register.errors import ShapeError
-from register.fitting import Result
+from register.fitting import Options, Result
 from register.fitting.loop import fit_stages
 from register.fitting.subspace import Subspace
 from register.population.fitter import Fitter, Objects
-from register.population.poses import rotation_of, scales
+from register.population.poses import scales
 from register.population.template import Template
 
 PASSES = 2  # in which the pose is free, before the one in which only scores are
@@ -44,7 +44,7 @@ def fit_scores(
     started, variances = time.perf_counter(), deviations.square()
     wanted = variances.cumsum(0) - variances < EXPLAINED * variances.sum()
     shapes = (deviations[:, None, None] * modes)[wanted]
-    with_motions = torch.cat([shapes, _motions(template, scales(fitter.options))])
+    with_motions = torch.cat([shapes, _motions(template, fitter.options)])
     free_passes = 0 if fitter.options.align == "none" else PASSES
 
     pose, momenta = fitter.align(template, subject), mean
@@ -71,20 +71,24 @@ def fit_scores(
 def _subspace(
     template: Template, pose: Tensor, mean: Tensor, basis: Tensor, device: torch.device
 ) -> Subspace:
-    """Turn the mean and the (B, C, D) basis along with the template."""
-    turn = rotation_of(pose, template.frame.dimension).T
+    """Move the mean and the (B, C, D) basis along with the template."""
     velocities = (template.kernel_matrix @ basis).flatten(1)
     curvature = velocities @ velocities.T / len(mean)  # of the mean squared gap
     curvature.diagonal().add_(PRIOR * TYPICAL_BLUR**2)
-    return Subspace(*(array.to(device) for array in (mean @ turn, basis @ turn, curvature)))
+    moved = (template.moved_momenta(momenta, pose) for momenta in (mean, basis))
+    return Subspace(*(array.to(device) for array in (*moved, curvature)))
 
 
-def _motions(template: Template, scaling: bool) -> Tensor:
-    """Return momenta whose velocities shift, turn and perhaps scale the control points."""
+def _motions(template: Template, options: Options) -> Tensor:
+    """Return momenta whose velocities shift, turn and perhaps stretch the control points."""
     q = template.control_points
     axes = torch.eye(q.shape[1]).to(q)
     fields = [axis.expand_as(q) for axis in axes]
     fields += [4 * q @ (a.outer(b) - b.outer(a)) for a, b in combinations(axes, 2)]
-    fields += [4 * q] * scaling
+    if options.align == "affine":
+        pairs = combinations_with_replacement(axes, 2)
+        fields += [2 * q @ (a.outer(b) + b.outer(a)) for a, b in pairs]
+    elif scales(options):
+        fields += [4 * q]
     matrix = template.kernel_matrix + RIDGE * torch.eye(len(q))
     return POSE_SPREAD * (matrix.inverse() @ torch.stack(fields))

@@ -19,8 +19,9 @@ from register.deformation.parallel import parallel_transport
 from register.errors import OptionError
 from register.outputs import write_folder
 from register.population import permutation, stored
-from register.population.atlases import Atlas, json_writer, shape_writers, text_writer
+from register.population.atlases import Atlas
 from register.population.fitter import one_or_all
+from register.population.folders import json_writer, shape_writers, text_writer
 from register.population.metadata import known_values
 from register.population.template import Template
 from register.population.times import as_number, as_numbers, as_text

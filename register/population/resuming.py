@@ -5,7 +5,7 @@ A pair's `STAMP` appears together with its results, and says what they were made
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -19,8 +19,9 @@ from register.deformation import Transform
 from register.errors import FileError, RegisterError
 from register.fitting import Options
 from register.losses import Term
-from register.outputs import _digest, _recorded
+from register.outputs import digest_of, recorded
 from register.paths import extension_of, file_of, labels_of
+from register.population.folders import edited
 from register.population.jobs import Input
 
 STAMP = "batch.json"
@@ -47,9 +48,10 @@ def fingerprint(item: Input) -> str:
     """Identify an input by its contents, so that moving or touching a file changes nothing."""
     if not isinstance(item, Path):
         arrays = item.points, item.triangles, item.segments, item.weights, *item.fields.values()
-        return _sha256(repr([item.frame, *item.fields, *map(_array_digest, arrays)]).encode())
+        described = item.frame, item.origin, *item.fields
+        return _sha256(repr([*described, *map(_array_digest, arrays)]).encode())
     try:
-        digest = _digest(file_of(item))
+        digest = digest_of(file_of(item))
     except OSError as error:
         raise FileError(f"{item}: cannot be read: {error.strerror or error}") from error
     return ":".join([digest + extension_of(item), *(labels_of(item) or ())])
@@ -71,20 +73,13 @@ def is_done(folder: Path, expected: bytes, wanted: list[str]) -> bool:
 
 def check_no_work_is_lost(folder: Path) -> None:
     """Refuse to fit a pair again over what the user has fitted or edited there."""
-    for name in RESULTS if STAMP not in _recorded(folder) else edited(folder, RESULTS):
+    for name in RESULTS if STAMP not in recorded(folder) else edited(folder, RESULTS):
         if _is_whole(folder / name):
             raise not_from_batch(folder / name)
 
 
 def not_from_batch(path: Path) -> FileError:
     return FileError(f"{path}: is not as a batch wrote it; move it away, or use --force")
-
-
-def edited(folder: Path, names: Iterable[str]) -> list[str]:
-    """Return those of the files that have changed since they were written."""
-    record = _recorded(folder)
-    present = [name for name in names if name in record and (folder / name).is_file()]
-    return [name for name in present if _digest(folder / name) != record[name]]
 
 
 def _is_whole(path: Path) -> bool:

@@ -75,10 +75,7 @@ class Estimate:
 def first_estimate(fitter: Fitter, start: Sequence[Shape]) -> Estimate:
     """Start from a subject's geometry. Its fields stay only if the fits use them."""
     used = {fitter.options.weights, *fitter.options.features}
-    bare = [
-        Shape(s.points, s.triangles, s.segments, s.weights, _among(s.fields, used), frame=s.frame)
-        for s in start
-    ]
+    bare = [replace(s, fields=_among(s.fields, used), dataset=None, extras=None) for s in start]
     return Estimate(fitter.template(bare))
 
 
@@ -135,7 +132,7 @@ def _draft(
     subject: Subject,
     known: list[list[float]] | None,
 ) -> _Draft:
-    shapes = subject.load(template.anatomical_frame)
+    shapes = subject.load(template.place)
     with fitter.computing():
         pose = torch.tensor(known, dtype=torch.float64) if known else fitter.align(template, shapes)
         pair, geodesic = fitter.draft(template, shapes, pose)

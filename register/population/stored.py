@@ -67,7 +67,8 @@ def template_entries(template: Template) -> dict[str, Any]:
         for name in ("points", "triangles", "segments")
     }
     return cells | {
-        "frame": template.anatomical_frame or "",
+        "frame": template.place.frame or "",
+        "origin": template.place.origin or (),
         "centre": template.frame.centre,
         "size": template.frame.size,
         "control_points": template.control_points,
@@ -83,10 +84,11 @@ def template_from(arrays: Arrays) -> Template:
         Shape(arrays[f"points_{k}"], arrays[f"triangles_{k}"], arrays[f"segments_{k}"])
         for k in takewhile(lambda k: k == 0 or f"points_{k}" in arrays, count())
     )
+    origin = tuple(numbers(arrays, "origin", 3).tolist()) if arrays["origin"].size else None
     size = float(numbers(arrays, "size", positive=True))
     widths = numbers(arrays, "widths", -1, positive=True).tolist()
     return Template(
-        tuple(shape.in_frame(stated) for shape in objects),
+        tuple(shape.in_frame(stated).from_origin(origin) for shape in objects),
         Frame(numbers(arrays, "centre", 3), size, dimension),
         numbers(arrays, "control_points", -1, dimension),
         tuple(widths),

@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 from register import io
 from register.errors import FileError, OptionError, RegisterError, ShapeError
 from register.fitting import Result
-from register.fitting.checks import in_one_frame, stated_frame
-from register.population.jobs import Input, _as_input, _listed, label, names_for
+from register.fitting.checks import in_one_frame
+from register.population.jobs import Input, as_input, label, listed, names_for
+from register.population.template import UNSTATED, Place
 from register.population.workers import Workers
-from register.shapes.shape import Frame, Shape
+from register.shapes.shape import Shape
 
 Value = TypeVar("Value")
 
@@ -33,11 +34,12 @@ class Subject:
         names = sides if len(targets) > 1 else {side: sides[side]["1"] for side in sides}
         return replace(result, report=names | result.report | {"command": command})
 
-    def load(self, frame: Frame | None = None) -> list[Shape]:
-        """Read the objects into the given anatomical frame, or else the first that one states."""
+    def load(self, into: Place = UNSTATED) -> list[Shape]:
+        """Read the objects into the given frame and origin, or else the first that one states."""
         shapes = [io.load(item) for item in self.objects]
-        own = stated_frame(*shapes)
-        return in_one_frame(shapes, own, frame or own)
+        own = Place.of(*shapes)
+        turned = in_one_frame(shapes, own.frame, into.frame or own.frame)
+        return [shape.from_origin(own.origin).from_origin(into.origin) for shape in turned]
 
 
 def subjects_of(given: Any) -> list[Subject]:
@@ -64,7 +66,7 @@ def objects_of(item: Any, like: Any = None) -> tuple[Input, ...]:
     )
     if not ours or ours.keys() != theirs.keys():
         raise ShapeError("all subjects must have objects of the same names")
-    inputs = (_as_input(ours[name]) for name in theirs)
+    inputs = (as_input(ours[name]) for name in theirs)
     return tuple(each.absolute() if isinstance(each, Path) else each for each in inputs)
 
 
@@ -83,4 +85,4 @@ def for_each(
 
 def _as_list(given: Any) -> list[Any]:
     items = [given] if isinstance(given, str | os.PathLike) else list(given)
-    return _listed(items) if all(isinstance(i, str | os.PathLike) for i in items) else items
+    return listed(items) if all(isinstance(i, str | os.PathLike) for i in items) else items

@@ -9,6 +9,7 @@ from register.atomic import recover, writing
 from register.io.columns import unused_name
 from register.outputs import check_writable, write_folder
 from register.population import resuming
+from register.population.folders import Writers, edited, text_writer
 from register.population.jobs import Job, label
 from register.population.tables import write_table
 from register.view.index import Line, index_page
@@ -87,7 +88,7 @@ def check(folder: Path, *, force: bool, inputs: list[Path]) -> None:
     """Make sure that writing the summary will lose nothing, such as notes added to it."""
     recover(folder)
     check_writable([folder / name for name in FILES], force=True, inputs=inputs)
-    for name in [] if force else resuming.edited(folder, FILES):
+    for name in [] if force else edited(folder, FILES):
         raise resuming.not_from_batch(folder / name)
 
 
@@ -101,9 +102,9 @@ def write(folder: Path, outcomes: Sequence[Outcome]) -> None:
     rows = [outcome.row for outcome in outcomes]
     lines = sorted(map(_line, outcomes), key=_rank)
     page = index_page(f"Batch: {folder.resolve().name}", lines, TABLE)
-    writers: dict[str, Callable[[Path], object]] = {
+    writers: Writers = {
         TABLE: lambda path: write_table(path, list(rows[0]), (row.values() for row in rows)),
-        PAGE: lambda path: path.write_text(page, encoding="utf-8"),
+        PAGE: text_writer(page),
     }
     write_folder(folder, writers, force=True)
 

@@ -1,13 +1,29 @@
-"""Write tables that R, pandas and spreadsheets all open safely."""
+"""Read tables as spreadsheets save them, and write ones that are safe to open in any program."""
 
 import csv
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from register.atomic import replacing
-from register.io.table import _escaped
+from register.errors import FileError, ShapeError
+from register.io.table import escaped
 from register.io.table_numbers import is_number
+
+
+@contextmanager
+def lines_of(path: str | os.PathLike[str]) -> Iterator[list[str]]:
+    """Provide a table's lines, and name the file in any error about them."""
+    try:
+        yield [line + "\n" for line in Path(path).read_text(encoding="utf-8-sig").split("\n")]
+    except UnicodeDecodeError:
+        raise FileError(f"{path}: this is not UTF-8 text; save the table as CSV UTF-8") from None
+    except (ShapeError, csv.Error) as error:
+        raise FileError(f"{path}: {error}") from error
+    except OSError as error:
+        raise FileError(f"{path}: cannot be read: {error.strerror or error}") from error
 
 
 def write_table(
@@ -24,4 +40,4 @@ def write_table(
 
 
 def _harmless(cell: Any) -> Any:
-    return _escaped(cell) if isinstance(cell, str) and not is_number(cell) else cell
+    return escaped(cell) if isinstance(cell, str) and not is_number(cell) else cell

@@ -14,8 +14,8 @@ from register.fitting.checks import stated_frame
 from register.fitting.scene import Frame
 from register.losses import Loss
 from register.outputs import write_folder
-from register.population.atlases import json_writer, shape_writers
 from register.population.fitter import Fitter, Objects, one_or_all
+from register.population.folders import json_writer, shape_writers
 from register.population.subjects import Subject, objects_of
 from register.population.template import Template
 from register.shapes.shape import Shape

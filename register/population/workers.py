@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
 from register.engine import engine_threads, usable_cores
+from register.fitting import Options
 from register.population.cluster import Cluster
 from register.population.processes import Processes
 
@@ -78,6 +79,11 @@ class Workers:
         finally:
             for future in pending:
                 future.cancel()
+
+
+def cores_for(options: Options) -> int | None:
+    """Return how many local workers fits should have. One process keeps a GPU busy."""
+    return 1 if options.device == "cuda" else options.threads
 
 
 @contextmanager
