@@ -1,10 +1,13 @@
-"""Measure atlases: python benchmarks/atlas.py DATA_FOLDER [cohort] [teeth] [modes] [growth]
+"""Measure atlases: python benchmarks/atlas.py DATA_FOLDER [PART]...
 
+The parts are memory, cohort, teeth, modes and growth; all by default.
 The folder is laid out as docs/benchmarks.md says. Everything runs on one thread.
 """
 
 import csv
+import resource
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -18,7 +21,7 @@ from register.deformation import shoot
 from register.engine import gaussian
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from synthetic import error, gap, size
+from synthetic import bent, error, gap, outline, size
 
 
 def timed(function, *arguments, **options):
@@ -79,7 +82,19 @@ def growth(data):
     print(f"  transport changes the kernel norm by {abs(norms['after'] / norms['before'] - 1):.3%}")
 
 
+def memory(_):
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = [Path(scratch, f"{number}.vtk") for number in range(32)]
+        for path, bend in zip(paths, np.random.default_rng(0).normal(0, 0.05, 32), strict=True):
+            register.write(bent(outline(30_000), bend), path)
+        for count in 4, 8, 32:
+            output = Path(scratch, f"of {count}")
+            population.atlas(paths[:count], output, quality="draft", pictures=False, threads=1)
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts KiB
+            print(f"memory: the peak is {peak:.0f} MiB with {count} subjects", flush=True)
+
+
 if __name__ == "__main__":
-    for part in cohort, teeth, modes, growth:
+    for part in memory, cohort, teeth, modes, growth:
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part(Path(sys.argv[1]))

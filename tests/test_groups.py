@@ -70,7 +70,7 @@ def test_measurements_are_tested_for_a_trend_and_codes_are_groups(study):
     assert population.compare(study, np.arange(16) / 2, permutations=9).report["test"] == "trend"
     codes = population.compare(study, np.arange(16.0) % 3, permutations=9)
     assert codes.report["groups"] == {"0": 6, "1": 5, "2": 5}
-    for labels in ["a"] * 16, study.names, LABELS[1:]:
+    for labels in ["a"] * 16, study.names, LABELS[1:], ["unknown", "1", *map(str, range(14))]:
         with pytest.raises(OptionError):
             population.compare(study, labels)
 

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 
 from register import engine
+from register.errors import OptionError
+from register.io.table_numbers import is_number
 from register.outputs import write_folder
 from register.population import permutation
 from register.population.atlases import Atlas
@@ -76,6 +78,9 @@ def compare(
     """
     rows, values = known_values(groups, atlas.names)
     is_varied = len(set(values)) > max(2, min(MOST_CODES, len(rows) / 2))
+    words = [value for value in values if not is_number(str(value))]
+    if is_varied and 0 < len(words) < len(values) / 2:
+        raise OptionError(f"{words[0]!r} stands among numbers; mend it, or leave it empty")
     if is_trend := is_varied and all(isinstance(value, Real) for value in values):
         numbers = np.array(values, dtype=float)
         design, named = permutation.design_of_numbers(numbers), _quarters(numbers)
