@@ -14,6 +14,7 @@ from .options import (
     LossName,
     Penalty,
     Power,
+    Scales,
     Threads,
     Weights,
     length_option,
@@ -55,6 +56,7 @@ def _declarations(
     p: Power = None,
     penalty: Penalty = None,
     kernel: KernelName = None,
+    scales: Scales = None,
     partial: Annotated[
         bool,
         typer.Option(

@@ -80,13 +80,14 @@ def test_two_shapes_are_fitted_summarised_and_written():
 @pytest.mark.parametrize("start", [["fit", "-o", "out"], ["-o", "out"]])
 def test_options_reach_the_fit_from_any_position(start):
     options = """--loss varifold --blur 0.02 --kernel-width 0.1 --quality draft --model geodesic
-        --align similarity --any-pose --allow-mirror --stiffness 2 --device cpu --no-pictures"""
+        --align similarity --any-pose --allow-mirror --stiffness 2 --device cpu --no-pictures
+        --scales 1 --scales 2"""
     run(*start, SOURCE, TARGET, *options.split())
     expected = {"blur": 0.02, "kernel_width": 0.1, "quality": "draft", "model": "geodesic"}
     expected |= {"align": "similarity", "any_pose": True, "allow_mirror": True, "stiffness": 2}
     used = report()["parameters"]
     assert {name: used[name] for name in expected} == pytest.approx(expected)
-    assert "Varifold" in used["loss"]
+    assert "Varifold" in used["loss"] and "scales=(1.0, 2.0)" in used["loss"]
 
 
 def test_guidance_reaches_the_fit():

@@ -15,7 +15,7 @@ from register.shapes.lengths import Length, in_units
 
 ALIGNMENTS = ("none", "rigid", "similarity", "affine")
 FEWEST_FOR_CUDA = 10**9  # pairs; the CPU is done with fewer in about the time CUDA takes to start
-LOSS_OPTIONS = ("blur", "reach", "p", "penalty", "kernel")
+LOSS_OPTIONS = ("blur", "reach", "p", "penalty", "kernel", "scales")
 
 
 @dataclass(frozen=True, kw_only=True)
