@@ -106,3 +106,4 @@ def groups(
         f"  left out  {', '.join(report['left_out']) or 'nobody'}\n"
         f"  wrote     {output}: groups.json, and groups.vtk with where the difference lies"
     )
+    warn(report)

@@ -44,11 +44,13 @@ def study():
     momenta = 1e-3 * torch.randn(len(LABELS), *q.shape, dtype=q.dtype)
     momenta[7:, q[:, 0].argmax(), 0] += 0.03
     model = population.ShapeModel.of(template, momenta)
-    return population.Atlas(model, tuple("ABCDEFGHIJKLMNOP"), momenta, torch.empty(0), {})
+    report = {"warnings": ["The fit is doubtful for A."]}
+    return population.Atlas(model, tuple("ABCDEFGHIJKLMNOP"), momenta, torch.empty(0), report)
 
 
 def test_a_difference_is_found_where_it_lies(study):
     result = population.compare(study, LABELS, permutations=999)
+    assert result.report["warnings"] == study.report["warnings"]
     (shape,) = result.shapes
     x, p_values = shape.points[:, 0], shape.fields["p_value"]
     assert result.p_value < 0.01 and p_values[x.argmax()] < 0.01 and p_values[x < 0].min() > 0.05

@@ -107,6 +107,7 @@ def compare(
 
     labels = dict(zip(rows, named, strict=True))
     report = {
+        "warnings": atlas.report["warnings"],
         "test": "trend" if is_trend else "groups",
         "p_value": p_value,
         "explained": share,

@@ -83,7 +83,7 @@ def regression_page(shots: Sequence[Objects], report: Report) -> str:
 
 
 def _page(title: str, report: Report, figures: list[Any], *body: Html) -> str:
-    warnings = (tag("p", words, class_="warning") for words in report.get("warnings", ()))
+    warnings = (tag("p", words, class_="warning") for words in report["warnings"])
     return document(title, tag("header", tag("h1", title)), *warnings, key_figures(figures), *body)
 
 
