@@ -1,7 +1,6 @@
 """`register batch`."""
 
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -79,6 +78,3 @@ def batch(
             typer.secho(f"register: {outcome.name} failed: {outcome.message}", err=True, fg="red")
     if counts["failed"]:
         raise typer.Exit(1)
-
-
-COMMANDS: list[Callable[..., None]] = [batch]

@@ -40,7 +40,7 @@ def with_fit_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Co
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
         run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-        run.__annotations__ = command.__annotations__ | _declarations.__annotations__
+        run.__annotations__ = _declarations.__annotations__ | command.__annotations__
         return run
 
     return decorate

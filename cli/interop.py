@@ -1,6 +1,5 @@
 """Commands that take a transform to other tools and data, or bring one from Deformetrica."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -179,6 +178,3 @@ def import_deformetrica(
 def _require_suffix(output: Path, suffix: str) -> None:
     if output.suffix.lower() != suffix:
         raise typer.BadParameter(f"{output}: the name must end in {suffix}")
-
-
-COMMANDS: list[Callable[..., None]] = [compose, export, transfer, correspond, import_deformetrica]

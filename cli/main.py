@@ -9,11 +9,16 @@ from typer.core import TyperGroup
 
 from register.errors import RegisterError, needing_memory
 
-from . import batch, interop, study, view
 from .apply import apply
+from .atlas import atlas, groups
+from .batch import batch
 from .distance import distance
 from .fit import fit
+from .growth import predict, regress, transport
 from .info import info
+from .interop import compose, correspond, export, import_deformetrica, transfer
+from .model import generate, project
+from .view import view
 
 
 class Commands(TyperGroup):
@@ -42,17 +47,14 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    fit,
-    apply,
-    *interop.COMMANDS,
-    *view.COMMANDS,
-    *batch.COMMANDS,
-    *study.COMMANDS,
-    distance,
-    info,
-):
-    app.command()(command)  # type: ignore[type-var]
+PANELS: dict[str, list[Any]] = {
+    "Shapes": [fit, view, distance, info],
+    "Transforms": [apply, compose, export, transfer, correspond, import_deformetrica],
+    "Studies": [batch, atlas, groups, generate, project, regress, predict, transport],
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def _print_version(asked: bool) -> None:

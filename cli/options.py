@@ -1,4 +1,4 @@
-"""Options and checks that several commands share."""
+"""Options that several commands share."""
 
 from typing import Annotated, Literal
 

@@ -1,6 +1,5 @@
 """`register view`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +51,3 @@ def view(
     show(Outcome.load(folder), output, Look(colour, layers or (), turn), force=force)
     if output:
         typer.echo(f"Wrote {output}")
-
-
-COMMANDS: list[Callable[..., None]] = [view]

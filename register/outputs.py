@@ -124,6 +124,3 @@ def recorded(folder: Path) -> dict[str, str]:
 def digest_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-_recorded, _digest = recorded, digest_of  # as `population` imports

@@ -167,6 +167,3 @@ def _label(item: Any) -> Any:
     if isinstance(item, dict):
         return {str(name): _label(value) for name, value in item.items()}
     return os.fspath(item) if isinstance(item, str | os.PathLike) else type(item).__name__
-
-
-_landmarks = paired_landmarks  # as `population` imports

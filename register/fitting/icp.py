@@ -126,7 +126,7 @@ def icp(
             break
         before = poses
         if freedom == "affine":
-            poses = _best_affine(x, y, weights, poses)
+            poses = best_affine(x, y, weights, poses)
         else:
             volume = poses.matrix.det()
             scale = volume.abs() ** (1 / x.shape[2]) if freedom == "rigid" else None
@@ -175,7 +175,7 @@ def best_fitting(
     return Pose(matrix, (y_mean - x_mean @ matrix.mT)[..., 0, :])
 
 
-def _best_affine(x: Tensor, y: Tensor, weights: Tensor, previous: Pose) -> Pose:
+def best_affine(x: Tensor, y: Tensor, weights: Tensor, previous: Pose) -> Pose:
     """Solve least squares, held slightly to the previous map, which settles flat directions."""
     x, y, x_mean, y_mean, w = _about_means(x, y, weights)
     ridge = 1e-4 * torch.eye(x.shape[-1]).to(x)

@@ -166,6 +166,3 @@ def _field(cells: Sequence[str], mark: str) -> np.ndarray:
             if all(is_number(cell, candidate) for cell in filled):
                 return np.array([to_float(cell, candidate) if cell else np.nan for cell in cells])
     return text_field([unescaped(cell) for cell in cells] if "'" in text else cells)
-
-
-_escaped, _unescaped, _decimal_mark = escaped, unescaped, decimal_mark  # as `population` imports

@@ -147,6 +147,3 @@ def _all_numbers(cells: list[str]) -> bool:
 def _is_comment(cells: list[str]) -> bool:
     """Tell a comment from a point with a label such as "#12"."""
     return cells[0].startswith("#") and not (re.match(r"#\S", cells[0]) and _is_data(cells))
-
-
-_rows = split_rows  # as `population` imports

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from register.fitting.icp import Pose, _best_affine, best_fitting
+from register.fitting.icp import Pose, best_affine, best_fitting
 from register.fitting.options import Options
 from register.fitting.scene import Frame
 from register.shapes.measure import Measure
@@ -36,7 +36,7 @@ def removable_part(before: Measure, after: Tensor, frame: Frame, options: Option
     one = IDENTITY[0, 0]
     pose = best_fitting(before.points, after, before.weights, one, None if scales(options) else one)
     if options.align == "affine":
-        pose = _best_affine(before.points, after, before.weights, pose)
+        pose = best_affine(before.points, after, before.weights, pose)
     return frame.to_user @ homogeneous(pose) @ frame.to_user.inverse()
 
 
