@@ -18,10 +18,10 @@ from timing import best_seconds
 import register
 from register.losses import Measure, Sinkhorn
 
-COUNTS = [1000, 3000, 10_000, 30_000, 100_000]
+COUNTS = [1000, 5000, 10_000, 100_000]
 BLURS = 0.05, 0.01
-SCALINGS = 0.5, 0.7, 0.9, 0.95
-MOST_FOR_POT = 5000
+SCALINGS = 0.95, 0.9, 0.7, 0.5
+MOST_FOR_POT = {0.05: 5000, 0.01: 1000}  # points, by blur; with more it takes many minutes
 
 
 def surface_points(name, count):
@@ -50,14 +50,30 @@ def errors(found, truth):
     return abs(found[0] / truth[0] - 1), float((found[1] - truth[1]).norm() / truth[1].norm())
 
 
+def timed(run):
+    """Return the seconds and the result: the best of several runs, unless one is already long."""
+    found = []
+    (seconds,) = best_seconds(lambda: found.append(run()), rounds=1, warm=False)
+    return min(
+        [seconds, *best_seconds(run, rounds=3, warm=False)]
+    ) if seconds < 4 else seconds, found[0]
+
+
 def geomloss_rivals(x, y, blur, truth, our_error):
-    """Yield each back end's name, and its run at the least scaling that is accurate enough."""
+    """Yield each back end's name and timing, at the least scaling that is accurate enough."""
     for backend in ["tensorized"] * (x.shape[-2] <= 3000) + ["multiscale"] * (x.shape[1:] == (3,)):
+        with_gradient(SamplesLoss(backend=backend), x[..., :200, :], y[..., :200, :])()  # compiles
+        best = None
         for scaling in SCALINGS:
-            run = with_gradient(SamplesLoss(blur=blur, scaling=scaling, backend=backend), x, y)
-            if scaling == SCALINGS[-1] or errors(run(), truth)[0] <= our_error:
-                yield f"GeomLoss {backend}, scaling {scaling}", run
+            trial = timed(
+                with_gradient(SamplesLoss(blur=blur, scaling=scaling, backend=backend), x, y)
+            )
+            enough = errors(trial[1], truth)[0] <= our_error
+            if enough or best is None:
+                best = f"GeomLoss {backend}, scaling {scaling}", trial
+            if not enough:
                 break
+        yield best
 
 
 def pot_divergence(blur, residual):
@@ -74,18 +90,14 @@ def pot_divergence(blur, residual):
 
 
 def compare(label, x, y, blur, with_pot=False):
-    ours = with_gradient(Sinkhorn(blur), x, y)
-    truth = with_gradient(Sinkhorn(blur, tolerance=1e-5), x, y)()
-    our_errors = errors(ours(), truth)
+    truth = with_gradient(Sinkhorn(blur, tolerance=3e-5), x, y)()
+    mine, found = timed(with_gradient(Sinkhorn(blur), x, y))
+    show(label, mine, our_errors := errors(found, truth))
     rivals = dict(geomloss_rivals(x, y, blur, truth, our_errors[0]))
     if with_pot:
-        rivals["POT, log domain"] = with_gradient(pot_divergence(blur, 1e-3), x, y)
-    (mine,) = best_seconds(ours, rounds=3)
-    show(label, mine, our_errors)
-    for name, run in rivals.items():
-        found = []
-        (theirs,) = best_seconds(lambda: found.append(run()), rounds=1, warm=False)  # noqa: B023
-        show(f"  {name}", theirs, errors(found[0], truth), f"{theirs / mine:7.1f} times ours")
+        rivals["POT, log domain"] = timed(with_gradient(pot_divergence(blur, 1e-3), x, y))
+    for name, (theirs, found) in rivals.items():
+        show(f"  {name}", theirs, errors(found, truth), f"{theirs / mine:7.1f} times ours")
 
 
 def show(name, seconds, both_errors, ratio=""):
@@ -99,4 +111,4 @@ if __name__ == "__main__":
     for count in map(int, sys.argv[1:] or COUNTS):
         for blur in BLURS:
             label = f"{count:,} points, blur {blur:.0%}"
-            compare(label, *unit_pair(count), blur, with_pot=count <= MOST_FOR_POT)
+            compare(label, *unit_pair(count), blur, with_pot=count <= MOST_FOR_POT[blur])

@@ -20,7 +20,7 @@ from register.engine.lanes import LANES
 
 T = TypeVar("T")
 
-PAIRS_PER_THREAD = 400_000  # less work than this is done before another thread has woken up
+PAIRS_PER_THREAD = 10**6  # less work than this is done about as soon as another thread has woken
 
 
 def _new_pool() -> ThreadPoolExecutor:
