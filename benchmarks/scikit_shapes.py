@@ -1,20 +1,23 @@
 """Time a default fit beside scikit-shapes: python benchmarks/scikit_shapes.py [SOURCE TARGET]
 
-The peer shoots a Gaussian kernel against its Sinkhorn loss for 25 iterations, on centred meshes
+The peer shoots a Gaussian kernel against its Sinkhorn loss for 25 steps of L-BFGS, on centred meshes
 of unit size cut down to 2,000 faces. We fit the whole meshes. The distance left is measured both
 ways between the meshes that each was given, in percent of the target's size.
 """
 
+import os
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pyvista as pv
-import skshapes as sks
 import torch
 
 import register
+
+os.environ["JAXTYPING_DISABLE"] = "1"  # its checks refuse what its own integrator passes
+import skshapes as sks
 
 DATA = Path(__file__).parents[1] / "data"
 FACES = 2000
@@ -33,8 +36,8 @@ def peer(source, target):
     registration = sks.Registration(
         model=sks.ExtrinsicDeformation(n_steps=5, kernel="gaussian", scale=0.1),
         loss=sks.OptimalTransportLoss(blur=0.01),
-        optimizer=sks.LBFGS(),
-        n_iter=25,
+        optimizer=sks.LBFGS(max_iter=25),
+        n_iter=1,
         regularization_weight=1e-4,
         gpu=False,
     )

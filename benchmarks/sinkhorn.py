@@ -62,7 +62,7 @@ def timed(run):
 def geomloss_rivals(x, y, blur, truth, our_error):
     """Yield each back end's name and timing, at the least scaling that is accurate enough."""
     for backend in ["tensorized"] * (x.shape[-2] <= 3000) + ["multiscale"] * (x.shape[1:] == (3,)):
-        with_gradient(SamplesLoss(backend=backend), x[..., :200, :], y[..., :200, :])()  # compiles
+        with_gradient(SamplesLoss(blur=blur, backend=backend), *torch.rand(2, 200, 3))()  # compiles
         best = None
         for scaling in SCALINGS:
             trial = timed(
