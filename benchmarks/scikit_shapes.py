@@ -1,6 +1,6 @@
 """Time a default fit beside scikit-shapes: python benchmarks/scikit_shapes.py [SOURCE TARGET]
 
-The peer shoots a Gaussian kernel against its Sinkhorn loss for 25 steps of L-BFGS, on centred meshes
+The peer shoots a Gaussian kernel against its Sinkhorn loss for 25 L-BFGS steps, on centred meshes
 of unit size cut down to 2,000 faces. We fit the whole meshes. The distance left is measured both
 ways between the meshes that each was given, in percent of the target's size.
 """
