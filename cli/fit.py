@@ -60,6 +60,7 @@ def fit(
 
     with progress_bar() as progress:
         from register import fitting
+        from register.engine import engine_threads
 
         outputs = fitting.output_paths(folder, len(sources), pictures=not no_pictures)
         inputs = [file_of(path) for path in (*paths, *(landmarks or ()))]
@@ -72,7 +73,8 @@ def fit(
             **options,
         )
         progress(0.98, "Writing")
-        result.save(folder, force=force, pictures=not no_pictures)
+        with engine_threads(options["threads"]):
+            result.save(folder, force=force, pictures=not no_pictures)
     typer.echo(summary(result.report, [path for path in outputs if path.exists()]))
     for warning in result.report["warnings"]:
         typer.secho(f"warning: {warning}", err=True, fg="yellow")

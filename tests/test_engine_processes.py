@@ -59,6 +59,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
 def test_threads_follow_torch_the_caller_and_the_affinity():
     script = """
         import os, threading
+        from threadpoolctl import threadpool_info, threadpool_limits
         from register.engine.threads import over_rows
 
         def used():
@@ -66,12 +67,16 @@ def test_threads_follow_torch_the_caller_and_the_affinity():
             over_rows(lambda *_: seen.add(threading.get_ident()), 10**4, 10**4)
             return len(seen)
 
+        def blas():
+            return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
         cores = min(2, engine.usable_cores())
+        threadpool_limits(2, "blas")
         with engine.engine_threads():
-            assert (used(), torch.get_num_threads()) == (cores, 1)
+            assert (used(), torch.get_num_threads(), blas()) == (cores, 1, {1})
             with engine.engine_threads(1), engine.engine_threads():
                 assert used() == 1
-        assert (used(), torch.get_num_threads()) == (cores, 2)
+        assert (used(), torch.get_num_threads(), blas()) == (cores, 2, {2})
         torch.set_num_threads(1)
         assert used() == 1
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])

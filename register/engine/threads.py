@@ -8,13 +8,14 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from register.engine.lanes import LANES
 
@@ -30,6 +31,7 @@ def _new_pool() -> ThreadPoolExecutor:
 _pool = _new_pool()
 _asked = ContextVar("asked", default=0)  # the count of threads, where it is not torch's
 _lent: list[int] = []  # the user's count of threads, once for each open `engine_threads`
+_held = ExitStack()  # NumPy's limit, until the last of those closes
 _lock = threading.Lock()
 
 
@@ -74,14 +76,16 @@ def _alone(task: Callable[[], T]) -> T:
 
 @contextmanager
 def engine_threads(count: int | None = None) -> Iterator[None]:
-    """Within the block, give the engine `count` threads or else torch's, and let torch run on one.
+    """Within the block, give the engine `count` threads or else torch's; torch and NumPy get one.
 
-    On the small arrays between reductions, torch's threads cost more than they gain, and then
+    On the small arrays between reductions, their threads cost more than they gain, and then
     spin on the cores that the engine wants.
     """
     with _lock:  # a thread that starts during another's block would take one for the user's choice
         _lent.append(before := _lent[0] if _lent else torch.get_num_threads())
         torch.set_num_threads(1)
+        if len(_lent) == 1:
+            _held.enter_context(_blas().limit(limits=1))
     token = _asked.set(count or _asked.get())
     try:
         yield
@@ -90,6 +94,13 @@ def engine_threads(count: int | None = None) -> Iterator[None]:
         with _lock:
             torch.set_num_threads(before)
             _lent.pop()
+            if not _lent:
+                _held.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _count() -> int:

@@ -162,6 +162,7 @@ def fine(stages: Schedule) -> Schedule:
             widths=(scale * last.widths[0],),
             most_controls=4000,
             most_samples=12_000,
+            stretch=last.stretch / scale**1.5,  # or else thin parts get crushed
         )
         for scale in (0.6, 0.4)[: 1 + last.exact]
     ]

@@ -100,5 +100,5 @@ def workers(
     """
     cores = min(threads or usable_cores(), usable_cores())
     pool: Pool = Processes(cores) if scheduler is None else Cluster(scheduler)
-    with closing(pool):
+    with closing(pool), engine_threads(cores):  # this process, too, keeps within them
         yield Workers(pool, cores if scheduler is None and not isolated else 0)
