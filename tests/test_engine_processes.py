@@ -76,6 +76,7 @@ def test_threads_follow_torch_the_caller_and_the_affinity():
             assert (used(), torch.get_num_threads(), blas()) == (cores, 1, {1})
             with engine.engine_threads(1), engine.engine_threads():
                 assert used() == 1
+            assert (used(), torch.get_num_threads()) == (cores, 1)
         assert (used(), torch.get_num_threads(), blas()) == (cores, 2, {2})
         torch.set_num_threads(1)
         assert used() == 1

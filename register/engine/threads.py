@@ -82,11 +82,12 @@ def engine_threads(count: int | None = None) -> Iterator[None]:
     spin on the cores that the engine wants.
     """
     with _lock:  # a thread that starts during another's block would take one for the user's choice
-        _lent.append(before := _lent[0] if _lent else torch.get_num_threads())
+        _lent.append(chosen := _lent[0] if _lent else torch.get_num_threads())
+        before = torch.get_num_threads() if _asked.get() else chosen  # an outer block keeps its one
         torch.set_num_threads(1)
         if len(_lent) == 1:
             _held.enter_context(_blas().limit(limits=1))
-    token = _asked.set(count or _asked.get())
+    token = _asked.set(count or _asked.get() or chosen)
     try:
         yield
     finally:
