@@ -8,12 +8,11 @@ import typer
 from register.errors import ShapeError
 from register.paths import IMAGE_EXTENSIONS, extension_of, labels_of
 
-from .options import Force
+from .options import Force, OutputFile
 from .transform_options import (
     IMAGES,
     FrameName,
     Inverse,
-    OutputFile,
     Time,
     TransformFile,
     check_output,

@@ -7,19 +7,17 @@ from typing import Annotated, Any
 
 import typer
 
-from .display import progress_bar
+from .display import progress_bar, warn
 from .fit_options import with_fit_options
-from .options import Force
+from .options import Folder, Force
 from .study_options import (
     AtlasFolder,
-    Folder,
     Metadata,
     Model,
     NoPictures,
     ObjectCount,
     Scheduler,
     grouped,
-    warn,
 )
 
 

@@ -8,7 +8,8 @@ import typer
 
 from .display import progress_bar
 from .fit_options import with_fit_options
-from .study_options import Folder, NoPictures, Scheduler
+from .options import Folder
+from .study_options import NoPictures, Scheduler
 
 INTERRUPTED = 130  # as shells report Ctrl-C
 NAMED_WARNINGS = 5

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import typer
+
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
@@ -39,3 +41,8 @@ def summary(report: dict[str, Any], outputs: list[Path]) -> str:
         f"Fitted in {report['seconds']['fit']:.1f} s, {verdict}. Lengths are in the target's units."
     )
     return "\n".join([heading, *(f"  {name:14}{text}" for name, text in rows.items())])
+
+
+def warn(report: dict[str, Any]) -> None:
+    for warning in report["warnings"]:
+        typer.secho(f"warning: {warning}", err=True, fg="yellow")

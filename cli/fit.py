@@ -8,7 +8,7 @@ import typer
 from register.outputs import check_writable
 from register.paths import file_of, stem_of
 
-from .display import progress_bar, summary
+from .display import progress_bar, summary, warn
 from .fit_options import with_fit_options
 from .options import DATA_TERM, Force
 
@@ -76,5 +76,4 @@ def fit(
         with engine_threads(options["threads"]):
             result.save(folder, force=force, pictures=not no_pictures)
     typer.echo(summary(result.report, [path for path in outputs if path.exists()]))
-    for warning in result.report["warnings"]:
-        typer.secho(f"warning: {warning}", err=True, fg="yellow")
+    warn(result.report)

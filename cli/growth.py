@@ -7,19 +7,16 @@ import typer
 
 from register.outputs import check_writable
 
-from .display import progress_bar
+from .display import progress_bar, warn
 from .fit_options import with_fit_options
-from .options import Force
+from .options import Folder, Force, OutputFile
 from .study_options import (
-    File,
-    Folder,
     Metadata,
     Model,
     NoPictures,
     ObjectCount,
     Scheduler,
     grouped,
-    warn,
     write_objects,
 )
 
@@ -85,7 +82,7 @@ def predict(
         Path, typer.Argument(metavar="REGRESSION", help="Its folder, or its regression.npz.")
     ],
     at: Annotated[str, typer.Option(metavar="TIME", help="A number or a date, as in the table.")],
-    output: File,
+    output: OutputFile,
     force: Force = False,
 ) -> None:
     """Write the shape that a regression predicts at a time."""

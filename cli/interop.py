@@ -9,11 +9,10 @@ from register.errors import FileError
 from register.outputs import write_folder
 from register.paths import extension_of
 
-from .options import Force
+from .options import Folder, Force, OutputFile
 from .transform_options import (
     FrameName,
     Inverse,
-    OutputFile,
     Time,
     TransformFile,
     check_output,
@@ -144,7 +143,7 @@ def correspond(
 
 def import_deformetrica(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="Deformetrica's model.xml.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")],
+    output: Folder,
     data_set: Annotated[
         Path | None, typer.Argument(metavar="DATA_SET", show_default="data_set.xml beside MODEL")
     ] = None,

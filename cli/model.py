@@ -8,17 +8,17 @@ import typer
 from register.outputs import check_writable
 from register.paths import file_of
 
-from .display import summary
+from .display import summary, warn
 from .fit_options import with_fit_options
-from .options import Force
-from .study_options import File, Folder, NoPictures, warn, write_objects
+from .options import Folder, Force, OutputFile
+from .study_options import NoPictures, write_objects
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="An atlas, or its model.npz.")]
 
 
 def generate(
     atlas: ModelFile,
-    output: File,
+    output: OutputFile,
     sd: Annotated[
         list[float] | None,
         typer.Option(

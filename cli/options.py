@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -74,5 +75,9 @@ Device = Annotated[
 Threads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Cores to use; all by default.")
 ]
+OutputFile = Annotated[
+    Path, typer.Option("--output", "-o", metavar="FILE", help="Its extension sets the format.")
+]
+Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier output.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]

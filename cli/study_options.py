@@ -11,10 +11,6 @@ from register.outputs import check_file
 from .fit_options import DEFORMATION
 
 AtlasFolder = Annotated[Path, typer.Argument(metavar="ATLAS", help="The folder of an atlas.")]
-Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")]
-File = Annotated[
-    Path, typer.Option("--output", "-o", metavar="FILE", help="Its extension sets the format.")
-]
 Metadata = Annotated[
     Path, typer.Option(metavar="CSV", help="A table with a row for each subject, and its name.")
 ]
@@ -59,8 +55,3 @@ def write_objects(shapes: Any, path: Path, *, force: bool, inputs: Iterable[Path
     for shape, each in zip(objects, paths, strict=True):
         write(shape, each)
     return ", ".join(map(str, paths))
-
-
-def warn(report: dict[str, Any]) -> None:
-    for warning in report["warnings"]:
-        typer.secho(f"warning: {warning}", err=True, fg="yellow")

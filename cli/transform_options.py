@@ -19,9 +19,6 @@ if TYPE_CHECKING:
 IMAGES = "Images"
 
 TransformFile = Annotated[Path, typer.Argument(metavar="TRANSFORM", help="A fit's transform.npz.")]
-OutputFile = Annotated[
-    Path, typer.Option("--output", "-o", metavar="FILE", help="Its extension sets the format.")
-]
 Inverse = Annotated[bool, typer.Option("--inverse", help="Go from the target back to the source.")]
 Time = Annotated[
     float, typer.Option(help="How far along the flow: 0 is the aligned source, 1 the target.")
